@@ -172,7 +172,7 @@ func (m *mover) execute(ctx context.Context, planned steps) (steps, error) {
 		}
 	}
 	for part := range slices.Chunk(planned, requestsAtOnce) {
-		cm, err := configMaps.Create(ctx, requestsFor(part))
+		cm, err := configMaps.Store(ctx, requestsFor(part))
 		if err != nil {
 			deleteRequests()
 			return nil, fmt.Errorf("asking for the moves: %w", err)

@@ -94,9 +94,9 @@ func (p *periodicSync) store(list *storedList, text string) {
 	configMaps := kube.ConfigMaps.In(p.Client, p.Namespace)
 	target := kube.Target{What: list.what, Key: kube.Key{Namespace: p.Namespace, Name: list.configMap}}
 	p.outbox.Put(kube.Write{Target: target, Priority: kube.Low, Send: func(ctx context.Context) error {
-		_, err := configMaps.Update(ctx, cm)
+		err := configMaps.Update(ctx, cm)
 		if apierrors.IsNotFound(err) {
-			_, err = configMaps.Create(ctx, cm)
+			err = configMaps.Create(ctx, cm)
 		}
 		return err
 	}})

@@ -89,6 +89,13 @@ func (p *Pulse) Busy() { p.busySince.Store(new(time.Now())) }
 // Idle marks its end.
 func (p *Pulse) Idle() { p.busySince.Store(nil) }
 
+// During marks the loop as busy while work runs.
+func (p *Pulse) During(work func()) {
+	p.Busy()
+	defer p.Idle()
+	work()
+}
+
 // Err is a probe that fails while a turn is taking too long.
 func (p *Pulse) Err() error {
 	if since := p.busySince.Load(); since != nil && time.Since(*since) > stuckAfter {

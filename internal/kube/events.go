@@ -64,15 +64,18 @@ func (o *Outbox) record(e event) {
 	if l := o.lanes[laneOf(target)]; len(o.jobs) >= maxJobs && l != nil && l.jobs >= minEvents {
 		return
 	}
-	key := target.Key
-	o.put(&Write{Target: target, Priority: Low, tries: eventTries, Send: func(ctx context.Context) error {
+	key, priority := target.Key, Low
+	if e.eventType == corev1.EventTypeNormal {
+		priority = lowest
+	}
+	o.put(&Write{Target: target, Priority: priority, tries: eventTries, Send: func(ctx context.Context) error {
 		return o.createEvent(ctx, key, e, metav1.NewTime(time.Unix(0, nanoseconds)))
 	}})
 }
 
 func (o *Outbox) createEvent(ctx context.Context, key Key, e event, at metav1.Time) error {
 	s := e.subject
-	_, err := Events.In(o.client, key.Namespace).Create(ctx, &corev1.Event{
+	err := Events.In(o.client, key.Namespace).Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: key.Name},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: s.APIVersion, Kind: s.Kind, Namespace: s.Namespace, Name: s.Name, UID: s.UID, ResourceVersion: e.version,

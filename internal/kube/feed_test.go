@@ -225,8 +225,7 @@ func TestAWriteThatDoesNotShowCastsDoubtOnTheWatch(t *testing.T) {
 		go outbox.Run(ctx, 1, func() bool { return true })
 		s.conn.SilenceWatches()
 		outbox.Put(kube.Write{SeenIn: s.mirror, Send: func(ctx context.Context) error {
-			_, err := kube.IPAddressPools.In(s.client, "default").Create(ctx, &v1beta1.IPAddressPool{ObjectMeta: metav1.ObjectMeta{Name: "new"}})
-			return err
+			return kube.IPAddressPools.In(s.client, "default").Create(ctx, &v1beta1.IPAddressPool{ObjectMeta: metav1.ObjectMeta{Name: "new"}})
 		}})
 		s.expect(11*time.Second, "new old", false)
 		s.create("newer")

@@ -17,6 +17,9 @@ const (
 	hardLimit = 96
 	// maxClassWait is the longest time that a class waits to send one Write.
 	maxClassWait = 250 * time.Millisecond
+	// lull is how long nothing else must have been sent before the class idle is served. That leaves the
+	// server to other programs' part of the same work. After idlePatience, a job does not wait for one.
+	lull, idlePatience = 300 * time.Millisecond, 2 * time.Minute
 )
 
 // class ranks the jobs that are due. The first class is served first.
@@ -27,6 +30,7 @@ const (
 	fresh
 	retried
 	background
+	idle
 	classes
 )
 
@@ -58,6 +62,8 @@ type scheduler struct {
 	inFlight map[*job]time.Time
 	// deferred is the time until which the background waits as if there were other work.
 	deferred time.Time
+	// busyAt is when the last job that is not idle was sent.
+	busyAt time.Time
 }
 
 func (j *job) queue() *list.List {
@@ -70,6 +76,8 @@ func (j *job) queue() *list.List {
 // add makes a job due.
 func (s *scheduler) add(j *job, now time.Time) {
 	switch {
+	case j.write.Priority == lowest:
+		j.class = idle
 	case j.write.Priority == Low:
 		j.class = background
 	case j.progress != untried:
@@ -113,7 +121,7 @@ func (s *scheduler) take(atOnce int, now time.Time) *job {
 	for j, sent := range s.inFlight {
 		if now.Sub(sent) < slowAfter {
 			quick++
-			quiet = quiet && j.class == background
+			quiet = quiet && j.class >= background
 		}
 	}
 	if quick >= atOnce || len(s.inFlight) >= hardLimit {
@@ -127,13 +135,25 @@ func (s *scheduler) take(atOnce int, now time.Time) *job {
 		}
 	}
 	for c := range classes {
-		if c != background || quiet {
-			if j := s.takeFrom(c, now); j != nil {
-				return j
-			}
+		if c >= background && !quiet || c == idle && !s.mayIdle(now) {
+			break
+		}
+		if j := s.takeFrom(c, now); j != nil {
+			return j
 		}
 	}
 	return nil
+}
+
+// mayIdle reports whether there is a lull, or the next idle job has waited too long for one.
+func (s *scheduler) mayIdle(now time.Time) bool {
+	turn := s.rings[idle].Front()
+	if turn == nil || now.Sub(s.busyAt) >= lull {
+		return true
+	}
+	l, _ := turn.Value.(*lane)
+	j, _ := l.first(idle).Value.(*job)
+	return now.Sub(j.at) >= idlePatience
 }
 
 func (s *scheduler) takeFrom(c class, now time.Time) *job {
@@ -150,6 +170,9 @@ func (s *scheduler) takeFrom(c class, now time.Time) *job {
 		s.rings[c].MoveToBack(turn)
 		s.remove(j)
 		s.inFlight[j], s.servedAt[c] = now, now
+		if c != idle {
+			s.busyAt = now
+		}
 		return j
 	}
 	return nil

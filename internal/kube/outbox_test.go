@@ -295,3 +295,32 @@ func TestARefusedEventLosesOnlyItself(t *testing.T) {
 		p.expectEvents(1, "Welcome")
 	})
 }
+
+func TestNormalEventsWaitForALullButNotForEver(t *testing.T) {
+	const events = 1000
+	subject := kube.ServiceSubject(kube.Key{Namespace: "team", Name: "web"}, "")
+	busy := func(p *post, period time.Duration) {
+		for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(2 * tick) {
+			p.put("a", kube.Low, 0)
+		}
+	}
+	backlog := func(p *post) {
+		p.put("a", kube.Low, 0)
+		for range events {
+			p.Normal(subject, "Routine", "")
+		}
+	}
+	withPost(t, 4, backlog, func(p *post) {
+		p.Warning(subject, "Alarming", "")
+		busy(p, 2*tick)
+		p.expectEvents(1, "Alarming")
+		busy(p, time.Second)
+		p.expectEvents(4, "Routine") // one in each quarter of a second
+		time.Sleep(time.Second)
+		p.expectEvents(events, "Routine")
+	})
+	withPost(t, 4, backlog, func(p *post) {
+		busy(p, 121*time.Second)
+		p.expectEvents(events, "Routine")
+	})
+}

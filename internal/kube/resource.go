@@ -132,24 +132,35 @@ func (r Resource[T]) newest(ctx context.Context) (version, list string, err erro
 	return version, list, err
 }
 
-// Create creates an object, and returns it as stored.
-func (r Resource[T]) Create(ctx context.Context, obj T) (T, error) {
-	return r.store(ctx, r.request("POST").Body(obj))
+// Create creates an object.
+func (r Resource[T]) Create(ctx context.Context, obj T) error {
+	return r.send(ctx, r.request("POST").Body(obj))
 }
 
 // Update replaces an object, if it still has obj's resource version.
-func (r Resource[T]) Update(ctx context.Context, obj T) (T, error) {
-	return r.store(ctx, r.request("PUT").Name(obj.GetName()).Body(obj))
+func (r Resource[T]) Update(ctx context.Context, obj T) error {
+	return r.send(ctx, r.request("PUT").Name(obj.GetName()).Body(obj))
 }
 
 // UpdateStatus is Update for the status subresource.
-func (r Resource[T]) UpdateStatus(ctx context.Context, obj T) (T, error) {
-	return r.store(ctx, r.request("PUT").Name(obj.GetName()).SubResource("status").Body(obj))
+func (r Resource[T]) UpdateStatus(ctx context.Context, obj T) error {
+	return r.send(ctx, r.request("PUT").Name(obj.GetName()).SubResource("status").Body(obj))
 }
 
-func (r Resource[T]) store(ctx context.Context, req *rest.Request) (T, error) {
-	obj := r.object()
-	return obj, r.counted(ctx, req.Timeout(requestTimeout).Do(ctx).Into(obj))
+// send does not decode the answer, since a Mirror is about to bring the same.
+func (r Resource[T]) send(ctx context.Context, req *rest.Request) error {
+	// The search for unknown fields costs the server a tenth of a write.
+	req.Param("fieldValidation", metav1.FieldValidationIgnore)
+	return r.counted(ctx, req.Timeout(requestTimeout).Do(ctx).Error())
+}
+
+// Store is Update for an object that has a resource version, and Create for any other. It returns the object as stored.
+func (r Resource[T]) Store(ctx context.Context, obj T) (T, error) {
+	req, stored := r.request("POST"), r.object()
+	if obj.GetResourceVersion() != "" {
+		req = r.request("PUT").Name(obj.GetName())
+	}
+	return stored, r.counted(ctx, req.Body(obj).Timeout(requestTimeout).Do(ctx).Into(stored))
 }
 
 // Patch is a JSON document that changes an object.
@@ -172,13 +183,9 @@ func mustJSON[V any](v V) []byte {
 	return data
 }
 
-// Patch patches an object or a subresource of it. The answer is not decoded,
-// since a Mirror is about to bring the same.
+// Patch patches an object or a subresource of it.
 func (r Resource[T]) Patch(ctx context.Context, name string, p Patch, subresource ...string) error {
-	req := r.request("PATCH").SetHeader("Content-Type", string(p.Type)).Name(name).SubResource(subresource...).Body(p.JSON)
-	// The search for unknown fields costs the server a tenth of a patch.
-	req.Param("fieldValidation", metav1.FieldValidationIgnore)
-	return r.counted(ctx, req.Timeout(requestTimeout).Do(ctx).Error())
+	return r.send(ctx, r.request("PATCH").SetHeader("Content-Type", string(p.Type)).Name(name).SubResource(subresource...).Body(p.JSON))
 }
 
 // Delete deletes an object, if it has the given UID or that is empty. An object

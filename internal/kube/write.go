@@ -20,8 +20,10 @@ type Priority int
 
 // The priorities, lowest first.
 const (
+	// lowest waits for a lull. It is for Events that bring no bad news.
+	lowest Priority = iota - 2
 	// Low waits until nothing else is being written.
-	Low Priority = iota - 1
+	Low
 	Normal
 	// High goes before the Normal Writes of its own lane.
 	High
@@ -59,11 +61,8 @@ type Write struct {
 }
 
 // Sending returns the Send of a Write that passes obj to a method such as Resource.Create.
-func Sending[T Object](store func(context.Context, T) (T, error), obj T) func(context.Context) error {
-	return func(ctx context.Context) error {
-		_, err := store(ctx, obj)
-		return err
-	}
+func Sending[T Object](send func(context.Context, T) error, obj T) func(context.Context) error {
+	return func(ctx context.Context) error { return send(ctx, obj) }
 }
 
 // ChangeOf returns the Change of a Write that turns have into want. It covers only the fields that

@@ -44,8 +44,7 @@ func (t *term) createPresets() {
 			continue
 		}
 		t.outbox.Put(kube.Write{Target: target, SeenIn: t.view.classes, Change: kube.DigestOf(spec), Send: func(ctx context.Context) error {
-			_, err := classes.In(t.Client, "").Create(ctx, &v1alpha1.ListenerClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
-			return err
+			return classes.In(t.Client, "").Create(ctx, &v1alpha1.ListenerClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
 		}})
 	}
 }

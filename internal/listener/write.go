@@ -74,10 +74,7 @@ func (t *term) writesOf(namespace string, plan binding.Plan) map[kube.Target]kub
 		put(b, "Listener status", v.listeners, l.Name, kube.Write{
 			Change: kube.ChangeOf(v.listeners.byNamespace[namespace][l.Name], l), Version: l.ResourceVersion,
 			Subject: b.subject(v1alpha1.GroupVersion.String(), binding.KindListener, l.Name, l.UID),
-			Send: func(ctx context.Context) error {
-				_, err := listeners.In(c, namespace).UpdateStatus(ctx, l)
-				return err
-			},
+			Send:    kube.Sending(listeners.In(c, namespace).UpdateStatus, l),
 		})
 	}
 	for _, pv := range plan.Released {
@@ -141,10 +138,7 @@ func store[V any, T interface {
 	}
 	put(b, kind, x, want.GetName(), kube.Write{
 		Change: kube.ChangeOf(T(x.byNamespace[b.namespace][want.GetName()]), want), Version: want.GetResourceVersion(), Subject: subject,
-		Send: func(ctx context.Context) error {
-			_, err := write(ctx, want)
-			return err
-		},
+		Send: kube.Sending(write, want),
 	})
 }
 

@@ -137,6 +137,5 @@ func (h *heartbeat) renew(ctx context.Context, outdated error) error {
 	case h.terminating.Load():
 		return nil
 	}
-	_, err = h.leases.Create(ctx, lease)
-	return err
+	return h.leases.Create(ctx, lease)
 }

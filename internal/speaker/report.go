@@ -201,12 +201,12 @@ func (w *reportWriter) reconcile() {
 }
 
 func (w *reportWriter) write(ctx context.Context, stored *v1alpha1.SpeakerStatus, wanted *v1alpha1.SpeakerReport) error {
-	send, next := w.resource.Create, &v1alpha1.SpeakerStatus{ObjectMeta: metav1.ObjectMeta{Name: w.key.Name}}
+	next := &v1alpha1.SpeakerStatus{ObjectMeta: metav1.ObjectMeta{Name: w.key.Name}}
 	if stored != nil {
-		send, next = w.resource.Update, stored.DeepCopy()
+		next = stored.DeepCopy()
 	}
 	next.Status = *wanted
-	kept, err := send(ctx, next)
+	kept, err := w.resource.Store(ctx, next)
 	if err == nil {
 		w.pruning.note(wanted, &kept.Status)
 	}

@@ -67,7 +67,7 @@ func Run(ctx context.Context, d *daemon.Daemon, o Options) error {
 		return static.Run(ctx, d, static.Options{Path: o.static, StateDir: o.stateDir, Layer2: o.layer2(o.bindAddr)})
 	}
 	wake := kube.NewSignal()
-	s := &speaker{shared: shared{d, o, wake, newCluster(d, o, wake), newWriters(d, o.node)}, state: store.NewState(d.Client, d.Namespace, o.node, d.Logger, d.Registry)}
+	s := &speaker{shared: shared{d, o, wake, newCluster(d, o, wake), newWriters(d, o.node, wake)}, state: store.NewState(d.Client, d.Namespace, o.node, d.Logger, d.Registry)}
 	bgp := newBGP(s.shared)
 	s.layer2, s.essential = newLayer2(s.shared), kube.Watchers{s.cluster, bgp.passwords}
 	s.leases = newLeases(s.shared, func(addr netip.Addr) bool { _, held := s.layer2.held[addr]; return held })
@@ -126,7 +126,7 @@ func (s *speaker) loop(ctx context.Context) error {
 		if err := s.turn(stopping); err != nil || stopping {
 			return err
 		}
-		s.write()
+		s.pulse.During(func() { s.writers.reconcile(s.in) })
 		if s.layer2.waiting != nil && !time.Now().Before(remindAt) {
 			level.Warn(s.Logger).Log("msg", "waiting to start", "err", s.layer2.waiting)
 			remindAt = time.Now().Add(waitReminder)
@@ -146,7 +146,7 @@ func (s *speaker) wait(ctx context.Context, wake kube.Signal, deadline <-chan ti
 	for {
 		select {
 		case <-s.writers.wake:
-			s.write()
+			s.pulse.During(func() { s.writers.reconcileStatuses(s.in) })
 			continue
 		case <-wake:
 		case <-deadline:
@@ -156,11 +156,9 @@ func (s *speaker) wait(ctx context.Context, wake kube.Signal, deadline <-chan ti
 	}
 }
 
-// write decides what the API must be told.
-func (s *speaker) write() {
-	s.pulse.Busy()
-	defer s.pulse.Idle()
-	s.writers.reconcile(func(history context.Context) bool { return s.cluster.in(history) && s.leases.in(history) })
+// in reports whether all that the components were last told belongs to one history of etcd.
+func (s *speaker) in(history context.Context) bool {
+	return s.cluster.in(history) && s.leases.in(history)
 }
 
 // turn hands the cluster's changes to the components.

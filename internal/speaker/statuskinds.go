@@ -65,8 +65,6 @@ func newStatus(o metav1.ObjectMeta, a v1beta1.Announcer, details []string) *stat
 	}
 }
 
-func errorOf[T kube.Object](_ T, err error) error { return err }
-
 func layer2Statuses(d *daemon.Daemon) statusKind {
 	resource := kube.ServiceL2Statuses.In(d.Client, d.Namespace)
 	return statusKind{
@@ -81,14 +79,14 @@ func layer2Statuses(d *daemon.Daemon) statusKind {
 			})
 		},
 		create: func(ctx context.Context, meta metav1.ObjectMeta) error {
-			return errorOf(resource.Create(ctx, &v1beta1.ServiceL2Status{ObjectMeta: meta}))
+			return resource.Create(ctx, &v1beta1.ServiceL2Status{ObjectMeta: meta})
 		},
 		update: func(ctx context.Context, meta metav1.ObjectMeta, a v1beta1.Announcer, links []string) error {
 			o := &v1beta1.ServiceL2Status{ObjectMeta: meta, Status: v1beta1.L2Announcement{Announcer: a}}
 			for _, link := range links {
 				o.Status.Interfaces = append(o.Status.Interfaces, v1beta1.Interface{Name: link})
 			}
-			return errorOf(resource.UpdateStatus(ctx, o))
+			return resource.UpdateStatus(ctx, o)
 		},
 	}
 }
@@ -107,10 +105,10 @@ func bgpStatuses(d *daemon.Daemon, node string) statusKind {
 			})
 		},
 		create: func(ctx context.Context, meta metav1.ObjectMeta) error {
-			return errorOf(resource.Create(ctx, &v1beta1.ServiceBGPStatus{ObjectMeta: meta}))
+			return resource.Create(ctx, &v1beta1.ServiceBGPStatus{ObjectMeta: meta})
 		},
 		update: func(ctx context.Context, meta metav1.ObjectMeta, a v1beta1.Announcer, peers []string) error {
-			return errorOf(resource.UpdateStatus(ctx, &v1beta1.ServiceBGPStatus{ObjectMeta: meta, Status: v1beta1.BGPAnnouncement{Announcer: a, Peers: peers}}))
+			return resource.UpdateStatus(ctx, &v1beta1.ServiceBGPStatus{ObjectMeta: meta, Status: v1beta1.BGPAnnouncement{Announcer: a, Peers: peers}})
 		},
 	}
 }

@@ -18,7 +18,7 @@ const writesAtOnce = 4
 type writers struct {
 	client *kube.Client
 	outbox *kube.Outbox
-	// wake is raised when a mirror of the written objects has changes.
+	// wake is raised when a mirror of the Services' status objects has changes.
 	wake kube.Signal
 
 	layer2, bgp *statusWriter
@@ -30,13 +30,13 @@ type writers struct {
 	history atomic.Pointer[context.Context]
 }
 
-func newWriters(d *daemon.Daemon, node string) *writers {
+func newWriters(d *daemon.Daemon, node string, turn kube.Signal) *writers {
 	outbox, wake := kube.NewOutbox(d.Client, "metallb-speaker", node), kube.NewSignal()
 	w := &writers{
 		client: d.Client, outbox: outbox, wake: wake,
 		layer2: newStatusWriter(layer2Statuses(d), node, outbox, wake),
 		bgp:    newStatusWriter(bgpStatuses(d, node), node, outbox, wake),
-		report: newReportWriter(d, node, outbox, wake),
+		report: newReportWriter(d, node, outbox, turn),
 	}
 	outbox.Troubled = kube.NewSignal()
 	w.heartbeat = &heartbeat{leases: kube.Leases.In(d.Client, d.Namespace), node: node, logger: d.Logger, outdated: w.outdated, wake: outbox.Troubled}
@@ -67,9 +67,14 @@ func (w *writers) note(u update, self *node) {
 // reconcile brings the outbox up to date. ClusterIn reports whether the view of the
 // cluster, from which the components have made their reports, belongs to a history.
 func (w *writers) reconcile(clusterIn func(context.Context) bool) {
+	w.report.reconcile()
+	w.reconcileStatuses(clusterIn)
+}
+
+// reconcileStatuses is reconcile for the time between turns, in which the node's own report cannot change.
+func (w *writers) reconcileStatuses(clusterIn func(context.Context) bool) {
 	w.layer2.reconcile()
 	w.bgp.reconcile()
-	w.report.reconcile()
 	if h := w.client.History(); clusterIn(h) && w.layer2.mirror.History() == h && w.bgp.mirror.History() == h && w.report.mirror.History() == h {
 		w.history.Store(&h)
 	}

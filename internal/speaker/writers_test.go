@@ -27,9 +27,10 @@ var web, ssh = kube.Key{Namespace: "blue", Name: "web"}, kube.Key{Namespace: "bl
 // rig is the writers of node a, for which the test plays the event loop.
 type rig struct {
 	*writers
-	t   *testing.T
-	api *fakeAPI
-	log *strings.Builder
+	turn kube.Signal
+	t    *testing.T
+	api  *fakeAPI
+	log  *strings.Builder
 	// clusterLags says that the view of the cluster is of a lost history.
 	clusterLags bool
 }
@@ -44,7 +45,8 @@ func withWriters(t *testing.T, story func(*rig)) {
 		logged := &strings.Builder{}
 		d := &daemon.Daemon{Client: client, Logger: log.NewLogfmtLogger(log.NewSyncWriter(logged))}
 		d.Namespace = "berth"
-		r := &rig{writers: newWriters(d, "a"), t: t, api: api, log: logged}
+		turn := kube.NewSignal()
+		r := &rig{writers: newWriters(d, "a", turn), turn: turn, t: t, api: api, log: logged}
 		for _, run := range []func(context.Context){r.send, r.heartbeat.run, kube.Watchers{r.layer2.mirror, r.bgp.mirror, r.report.mirror}.Run} {
 			go run(t.Context())
 		}
@@ -59,6 +61,7 @@ func (r *rig) run(d time.Duration) {
 		r.reconcile(func(context.Context) bool { return !r.clusterLags })
 		select {
 		case <-r.wake:
+		case <-r.turn:
 		case <-end:
 			synctest.Wait()
 			return
@@ -89,7 +92,7 @@ func (r *rig) expectHolders(service kube.Key, nodes ...string) {
 
 // heldBy stores another node's report.
 func (r *rig) heldBy(node string, service kube.Key) {
-	_, err := kube.ServiceL2Statuses.In(r.client, "berth").Create(r.t.Context(), &v1beta1.ServiceL2Status{
+	err := kube.ServiceL2Statuses.In(r.client, "berth").Create(r.t.Context(), &v1beta1.ServiceL2Status{
 		ObjectMeta: metav1.ObjectMeta{Name: node + "-" + service.Name},
 		Status:     v1beta1.L2Announcement{Announcer: v1beta1.Announcer{Node: node, ServiceNamespace: service.Namespace, ServiceName: service.Name}},
 	})

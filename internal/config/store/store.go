@@ -150,8 +150,7 @@ func (s *Source) write(ctx context.Context, e *shardEdit) error {
 	for key, text := range e.data {
 		cm.Data[key] = *text
 	}
-	_, err := s.configMaps.Create(ctx, cm)
-	if !apierrors.IsAlreadyExists(err) {
+	if err := s.configMaps.Create(ctx, cm); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	// The Mirror does not see a shard that has lost its label, so all its records are being stored again.
@@ -161,6 +160,5 @@ func (s *Source) write(ctx context.Context, e *shardEdit) error {
 	}
 	metav1.SetMetaDataLabel(&old.ObjectMeta, Label, storeFormat)
 	old.Data = cm.Data
-	_, err = s.configMaps.Update(ctx, old)
-	return err
+	return s.configMaps.Update(ctx, old)
 }

@@ -43,8 +43,7 @@ const checkpointAnnotation = "berthlb.io/bequest"
 // Leases is the part of kube.Resource that an Elector uses.
 type Leases interface {
 	Get(ctx context.Context, name string) (*coordinationv1.Lease, error)
-	Create(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
-	Update(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
+	Store(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error)
 }
 
 // Elector campaigns for one Lease. One goroutine uses it.
@@ -146,11 +145,10 @@ func (e *Elector) Acquire(ctx context.Context) *Term {
 func (e *Elector) Try(ctx context.Context) (*Term, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*e.timeout())
 	defer cancel()
-	store := e.Leases.Update
 	lease, err := e.Leases.Get(ctx, e.Name)
 	switch {
 	case apierrors.IsNotFound(err):
-		store, lease = e.Leases.Create, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: e.Name}}
+		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: e.Name}}
 	case err != nil:
 		return nil, err
 	case !e.free(lease):
@@ -167,7 +165,7 @@ func (e *Elector) Try(ctx context.Context) (*Term, error) {
 		HolderIdentity: &e.ID, LeaseTransitions: &term.Number, LeaseDurationSeconds: seconds(valid + margin),
 		AcquireTime: &metav1.MicroTime{Time: now}, RenewTime: &metav1.MicroTime{Time: now},
 	}
-	term.lease, err = store(ctx, lease)
+	term.lease, err = e.Leases.Store(ctx, lease)
 	e.measure(now, err)
 	if !kube.LostRace(err) {
 		e.lastTerm = term.Number
@@ -286,7 +284,7 @@ func (e *Elector) update(ctx context.Context, term *Term, holder string, valid t
 		if holder == "" && term.Checkpoint != "" {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, checkpointAnnotation, term.Checkpoint)
 		}
-		lease, err := e.Leases.Update(ctx, lease)
+		lease, err := e.Leases.Store(ctx, lease)
 		if err == nil {
 			term.lease = lease
 		}

@@ -96,11 +96,7 @@ func (p *process) Get(ctx context.Context, name string) (*coordinationv1.Lease, 
 	})
 }
 
-func (p *process) Create(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	return p.Update(ctx, lease)
-}
-
-func (p *process) Update(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+func (p *process) Store(ctx context.Context, lease *coordinationv1.Lease) (*coordinationv1.Lease, error) {
 	if p.latency > 0 && !kube.Sleep(ctx, p.latency) {
 		return nil, ctx.Err()
 	}
