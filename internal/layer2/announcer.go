@@ -77,6 +77,8 @@ type Announcer struct {
 	initial links.State
 	// addresses is those that the packet filters let in.
 	addresses map[netip.Addr]bool
+	// listed is room for a list of them, which a burst of Services needs several times a second.
+	listed []netip.Addr
 	// troubles is those that Collect has logged.
 	troubles map[protocol.Trouble]bool
 	// done is closed when the loop has ended, and the sockets are closed.
@@ -310,10 +312,10 @@ func (a *Announcer) SetGroups(groups []*eligibility.AddressGroup, old []netip.Ad
 		}
 	}
 	if len(withdrawn) > 0 || len(a.addresses) != before {
-		all := slices.Collect(maps.Keys(a.addresses))
-		f := filtersFor(all)
+		a.listed = slices.AppendSeq(a.listed[:0], maps.Keys(a.addresses))
+		f := filtersFor(a.listed)
 		a.mailbox.post(func() { a.reportErrors(a.links.setFilters(f)) })
-		a.multicast.setAddresses(all)
+		a.multicast.setAddresses(slices.Clone(slices.DeleteFunc(a.listed, netip.Addr.Is4)))
 	}
 	a.mailbox.post(func() { a.machine.SetGroups(groups, withdrawn) })
 }
