@@ -218,6 +218,9 @@ func (s *Sharing) Services(addr netip.Addr) []types.NamespacedName { return s.se
 // through one another.
 func (s *Sharing) Group(service types.NamespacedName) []types.NamespacedName {
 	group := []types.NamespacedName{service}
+	if !slices.ContainsFunc(s.addresses[service], func(addr netip.Addr) bool { return len(s.services[addr]) > 1 }) {
+		return group
+	}
 	inGroup, visited := map[types.NamespacedName]bool{service: true}, map[netip.Addr]bool{}
 	for i := 0; i < len(group); i++ {
 		for _, addr := range s.addresses[group[i]] {

@@ -57,7 +57,7 @@ type Tracker struct {
 	// gateways caches faultsOf.
 	gateways map[config.Gateway]*gatewayFaults
 	// dependsOn names the nodes that announce each Service whose last Verdict was Announced, and those
-	// that its egress rests on. A change to any other node cannot alter either Verdict.
+	// that its egress rests on. A change to any other node cannot alter either Verdict. It is nil for the other Services.
 	dependsOn map[service.Key][]string
 }
 
@@ -132,7 +132,7 @@ func (t *Tracker) SetService(key service.Key, svc *service.Service, addrs []neti
 		delete(t.dependsOn, key)
 		return
 	}
-	t.services[key] = svc
+	t.services[key], t.dependsOn[key] = svc, nil
 	t.touch(key)
 }
 
@@ -218,8 +218,8 @@ func (t *Tracker) SetNodes(nodes []*eligibility.Node, reports map[string]v1alpha
 
 // touchNodes marks the Services whose Verdict may rest on a node that has changed.
 func (t *Tracker) touchNodes(changed func(node string) bool) {
-	for key := range t.services {
-		if dependsOn := t.dependsOn[key]; len(dependsOn) == 0 || slices.ContainsFunc(dependsOn, changed) {
+	for key, dependsOn := range t.dependsOn {
+		if len(dependsOn) == 0 || slices.ContainsFunc(dependsOn, changed) {
 			t.stale[key] = struct{}{}
 		}
 	}

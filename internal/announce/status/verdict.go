@@ -58,7 +58,9 @@ func (t *Tracker) Verdict(key service.Key) Verdict {
 // not count while layer 2 has yet to say whether another host has the address. One that no
 // advertisement covers counts, because another program may announce it.
 func (t *Tracker) Judge(key service.Key) (_ Verdict, working Families) {
-	delete(t.dependsOn, key)
+	if t.dependsOn[key] != nil {
+		t.dependsOn[key] = nil
+	}
 	addrs := t.sharing.Addresses(key)
 	if len(addrs) == 0 {
 		return Verdict{Status: metav1.ConditionFalse, Reason: NoAddress, Message: "Berth has given the Service no address; the Allocated condition says why"}, working

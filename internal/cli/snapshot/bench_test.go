@@ -15,6 +15,7 @@ import (
 	"berthlb.io/berth/internal/bgp/routes"
 	"berthlb.io/berth/internal/cli/snapshot"
 	"berthlb.io/berth/internal/cli/snapshot/snapshottest"
+	"berthlb.io/berth/internal/kube/service"
 )
 
 // large returns a cluster with as many nodes as namespaces. Each of those has a pool of its
@@ -56,63 +57,88 @@ func heap() float64 {
 	return float64(stats.HeapAlloc) / (1 << 20)
 }
 
-// The decisions alone, with no API server, when nodes, pools and Services all grow tenfold.
-func TestBenchGrowth(t *testing.T) {
-	costs := map[string][]float64{}
-	for _, size := range []int{100, 1000} {
-		c := large(t, size)
-		timed := func(what string, work func()) {
-			costs[what+", ms"] = append(costs[what+", ms"], fastest(work).Seconds()*1000)
-		}
-		var d *snapshot.Decision
-		evaluator := func() int {
-			stale := d.Tracker.Stale()
-			for _, key := range stale {
-				d.Tracker.Verdict(key)
-			}
-			return len(stale)
-		}
-		before := heap()
-		timed("a new leader decides everything", func() { d = c.Decide(); evaluator() })
-		costs["its state, MiB"] = append(costs["its state, MiB"], heap()-before)
+// grown is a cluster of large, with what has been decided for it.
+type grown struct {
+	*snapshot.Cluster
+	d    *snapshot.Decision
+	keys []service.Key
+}
 
-		reports := d.Reports
-		timed("one speaker's report changes", func() {
-			reports = maps.Clone(reports)
-			reports["node-0001"] = v1alpha1.SpeakerReport{TroubleCount: reports["node-0001"].TroubleCount + 1}
-			d.Tracker.SetNodes(d.Nodes, reports)
-			if judged := evaluator(); judged != 10 {
-				t.Fatalf("%d Services were judged again; want that node's ten", judged)
-			}
-		})
-		keys := c.Keys()
-		timed("a speaker elects for a dead node's ten addresses", func() {
-			for _, key := range keys[:10] {
-				group := d.Tracker.AddressGroup(key)
-				candidates := group.Candidates(d.Nodes)
-				group.Place(candidates[0], candidates, 3)
-			}
-		})
-
-		c.Put(snapshottest.Read(t, snapshottest.Object("BGPAdvertisement", "all", ""))[0])
-		c.Put(snapshottest.Read(t, snapshottest.Object("BGPPeer", "top", "myASN: 1, peerASN: 2, peerAddress: 192.0.2.1"))[0])
-		d = c.Decide()
-		timed("a speaker chooses all its routes", func() {
-			for _, key := range keys {
-				if offers, _ := routes.Choose(d.Model, d.Tracker.Service(key), d.Nodes[0], slices.Values(d.Nodes)); len(offers) != 1 {
-					t.Fatal(offers)
-				}
-			}
-		})
+// judge works out the verdicts that are stale, and counts them.
+func (g *grown) judge() int {
+	stale := g.d.Tracker.Stale()
+	for _, key := range stale {
+		g.d.Tracker.Verdict(key)
 	}
-	for _, what := range slices.Sorted(maps.Keys(costs)) {
-		small, big := costs[what][0], costs[what][1]
-		t.Logf("%s: %.2f, then %.2f: %.1f times", what, small, big, big/small)
-		// Sorting, and caches that no longer hold everything, account for some. A square would be 100.
-		if big > 30*small {
+	return len(stale)
+}
+
+// The decisions alone, with no API server, when nodes, pools and Services all grow tenfold. The small
+// size is timed over ten clusters in a row. One alone would fit the processor's cache, and the large one does not.
+func TestBenchGrowth(t *testing.T) {
+	var small []*grown
+	for range 10 {
+		small = append(small, &grown{Cluster: large(t, 100)})
+	}
+	big := &grown{Cluster: large(t, 1000)}
+	all := append(slices.Clone(small), big)
+	compare := func(what string, work func(*grown)) {
+		var ofSmall, ofBig []time.Duration
+		for range 3 {
+			ofSmall = append(ofSmall, fastest(func() {
+				for _, g := range small {
+					work(g)
+				}
+			})/time.Duration(len(small)))
+			ofBig = append(ofBig, fastest(func() { work(big) }))
+		}
+		one, ten := slices.Min(ofSmall).Seconds(), slices.Min(ofBig).Seconds()
+		t.Logf("%s: %.2f ms, then %.2f ms: %.1f times", what, 1000*one, 1000*ten, ten/one)
+		// Sorting and searching account for some. A square would be 100.
+		if ten > 14*one {
 			t.Error("that grows faster than the work")
 		}
 	}
+
+	decide := func(g *grown) { g.d = g.Decide(); g.judge() }
+	state := func(g *grown) float64 {
+		before := heap()
+		decide(g)
+		return heap() - before
+	}
+	t.Logf("a leader's state: %.1f MiB, then %.1f MiB", state(small[0]), state(big))
+	compare("a new leader decides everything", decide)
+	compare("one speaker's report changes", func(g *grown) {
+		g.d.Reports = maps.Clone(g.d.Reports)
+		g.d.Reports["node-0001"] = v1alpha1.SpeakerReport{TroubleCount: g.d.Reports["node-0001"].TroubleCount + 1}
+		g.d.Tracker.SetNodes(g.d.Nodes, g.d.Reports)
+		if judged := g.judge(); judged != 10 {
+			t.Fatalf("%d Services were judged again; want that node's ten", judged)
+		}
+	})
+	for _, g := range all {
+		g.keys = g.Keys()
+	}
+	compare("a speaker elects for a dead node's ten addresses", func(g *grown) {
+		for _, key := range g.keys[:10] {
+			group := g.d.Tracker.AddressGroup(key)
+			candidates := group.Candidates(g.d.Nodes)
+			group.Place(candidates[0], candidates, 3)
+		}
+	})
+
+	for _, g := range all {
+		g.Put(snapshottest.Read(t, snapshottest.Object("BGPAdvertisement", "all", ""))[0])
+		g.Put(snapshottest.Read(t, snapshottest.Object("BGPPeer", "top", "myASN: 1, peerASN: 2, peerAddress: 192.0.2.1"))[0])
+		g.d = g.Decide()
+	}
+	compare("a speaker chooses all its routes", func(g *grown) {
+		for _, key := range g.keys {
+			if offers, _ := routes.Choose(g.d.Model, g.d.Tracker.Service(key), g.d.Nodes[0], slices.Values(g.d.Nodes)); len(offers) != 1 {
+				t.Fatal(offers)
+			}
+		}
+	})
 }
 
 // One endpoint moves, of one of 500 Services that share an address.

@@ -63,10 +63,12 @@ func (c *Cluster) decide(partial bool) *Decision {
 	}
 	d.addNodes()
 	d.addLeases()
-	for _, key := range c.Keys() {
-		d.services[key] = c.Served(key)
-		d.Allocator.SetService(d.services[key])
-		d.Tracker.Introduce(d.services[key])
+	for _, key := range slices.SortedFunc(maps.Keys(c.Services), service.Compare) {
+		if svc := c.Served(key); svc != nil {
+			d.services[key] = svc
+			d.Allocator.SetService(svc)
+			d.Tracker.Introduce(svc)
+		}
 	}
 	for key, addrs := range c.ExternalIPs {
 		d.Allocator.SetExternalIPs(key, addrs)
