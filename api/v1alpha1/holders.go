@@ -20,7 +20,7 @@ func ParseHolders(data map[string]string) map[netip.Addr]string {
 	holders := map[netip.Addr]string{}
 	for node, text := range data {
 		for word := range strings.FieldsSeq(text) {
-			if addr, err := netip.ParseAddr(word); err == nil {
+			if addr, err := netip.ParseAddr(word); err == nil && addr.Zone() == "" {
 				holders[addr] = node
 			}
 		}

@@ -43,7 +43,7 @@ func ParseMoveRequests(text string) (requests []MoveRequest, err error) {
 			continue
 		}
 		addr, invalid := netip.ParseAddr(fields[0])
-		if invalid == nil && len(fields) == 3 && isNodeName(fields[1]) && isNodeName(fields[2]) {
+		if invalid == nil && addr.Zone() == "" && len(fields) == 3 && isNodeName(fields[1]) && isNodeName(fields[2]) {
 			requests = append(requests, MoveRequest{addr, fields[1], fields[2]})
 		} else if err == nil {
 			err = fmt.Errorf("line %d is not an address and two node names", i+1)

@@ -159,3 +159,20 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func FuzzParseSuffixes(f *testing.F) {
+	for _, text := range []string{"auto::10-auto::20", "AUTO::/120", "auto::1", "auto::1-2001:db8::1", "auto::1%\x1b"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		r, err := iprange.ParseSuffixes(text)
+		if err != nil {
+			return
+		}
+		for _, end := range []netip.Addr{r.First, r.Last} {
+			if again, err := iprange.ParseAddrOrSuffix(iprange.Written(end)); !iprange.IsSuffix(end) || again != end {
+				t.Errorf("%q ends at %s, which is read back as %s: %v", text, iprange.Written(end), again, err)
+			}
+		}
+	})
+}

@@ -37,7 +37,7 @@ func ParseFreed(text string) (list []Freed) {
 	for line := range strings.Lines(text) {
 		written, holder, _ := strings.Cut(strings.TrimSpace(line), " ")
 		namespace, name, _ := strings.Cut(holder, "/")
-		if addr, err := netip.ParseAddr(written); err == nil {
+		if addr, err := iprange.ParseAnyAddr(written); err == nil {
 			list = append(list, Freed{Addr: addr, By: service.Key{Namespace: namespace, Name: name}})
 		}
 	}
