@@ -227,7 +227,7 @@ func (b *bgpComponent) choose(dirty map[kube.Key]bool) {
 		if !contested || b.others.ready() {
 			offers, end := routes.Drain(b.table.Offers(key), offers, now)
 			b.table.Set(key, offers)
-			b.drainEnd = earlier(b.drainEnd, end)
+			b.drainEnd = kube.Earliest(b.drainEnd, end)
 		}
 		b.publish(key)
 	}

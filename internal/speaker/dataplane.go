@@ -13,6 +13,7 @@ import (
 	"berthlb.io/berth/internal/dataplane"
 	"berthlb.io/berth/internal/dataplane/steering"
 	"berthlb.io/berth/internal/iprange"
+	"berthlb.io/berth/internal/kube"
 	"berthlb.io/berth/internal/layer2/failover"
 )
 
@@ -144,7 +145,7 @@ func (d *dataplaneComponent) regroup(now time.Time) bool {
 	nodes, awaySince := map[steering.LinkIndex]map[string]*eligibility.Node{}, map[string]time.Time{}
 	for _, n := range d.report.Neighbors {
 		if n.Away {
-			awaySince[n.Node] = earlier(d.awaySince[n.Node], now)
+			awaySince[n.Node] = kube.Earliest(d.awaySince[n.Node], now)
 			if now.Sub(awaySince[n.Node]) >= dataplane.AwayLimit {
 				continue
 			}

@@ -90,7 +90,7 @@ func (o *otherSpeakers) update(needed bool) (changed bool) {
 	presence, next := o.judgeLeases(now)
 	changed, o.presence = changed || !maps.Equal(presence, o.presence), presence
 	// The timer is set each time, because it fires early if the clock has been set back.
-	if next = earlier(next, o.restartEnd); o.waited && !next.IsZero() {
+	if next = kube.Earliest(next, o.restartEnd); o.waited && !next.IsZero() {
 		o.timer.Reset(next.Sub(now))
 	}
 	return changed
@@ -129,19 +129,11 @@ func (o *otherSpeakers) judgeLeases(now time.Time) (doubted map[string]presence,
 			continue
 		}
 		p, until := o.liveness.of(node, o.drainedAt, now)
-		if next = earlier(next, until); p != running {
+		if next = kube.Earliest(next, until); p != running {
 			doubted[node] = p
 		}
 	}
 	return doubted, next
-}
-
-// earlier returns the earlier of two times. The zero time stands for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 func (o *otherSpeakers) stop() {
