@@ -89,29 +89,37 @@ func TestBenchAllocation(t *testing.T) {
 
 			// The speakers need a key, which a controller for another class creates.
 			other := c.StartController("other", "--lb-class=example.com/other")
+			var speakers []*lab.Process
 			for _, n := range c.StartNodes("node-a", "node-b", "node-c") {
-				c.AwaitReady(n.Speaker)
+				speakers = append(speakers, n.Speaker)
 			}
+			c.AwaitReady(speakers...)
 			c.awaitRest()
 			c.Stop(other)
 			w, writesBefore, poolWritesBefore := c.Witness(), c.awaitRest(), c.writes()["ipaddresspools"]
 
+			ofSpeakers, ofServer := c.cpuFromNow(speakers...), c.cpuFromNow(c.ControlPlane.APIServer, c.ControlPlane.Etcd)
 			start := time.Now()
 			c.controller = c.StartController("a")
 			took, cpu := c.AwaitServed(w, l.services).Sub(start), c.Usage(c.controller).CPU
+			t.Logf("floor %.1f s; all addresses in %.1f s, %.2f times as long; CPU of the controller %.1f s, of three speakers %.1f s, of the API server and etcd %.1f s",
+				floor.Seconds(), took.Seconds(), took.Seconds()/floor.Seconds(), cpu.Seconds(), ofSpeakers().Seconds(), ofServer().Seconds())
 			// A pool's own status is no Service's doing, and is counted apart.
 			all, ofPools := c.awaitRest()-writesBefore, c.writes()["ipaddresspools"]-poolWritesBefore
 			writes := (all - ofPools) / float64(l.services)
 			rested, usage := time.Since(start), c.Usage(c.controller)
-			c.expectAnnounced(l.name(l.services-1), "Announced")
-			t.Logf("floor %.1f s; all addresses in %.1f s, with %.1f s of CPU; at rest within %.0f s, with %.1f s of CPU, a peak of %d MiB; %.2f writes a Service and %.2f a pool",
-				floor.Seconds(), took.Seconds(), cpu.Seconds(), rested.Seconds(), usage.CPU.Seconds(), usage.PeakRSS>>20, writes, ofPools/float64(l.pools))
+			announced, last := w.Announced()
+			c.Must(labtest.Expect("announced Services", announced, l.services))
+			t.Logf("the last status in %.1f s; at rest within %.0f s; CPU of the controller %.1f s, of three speakers %.1f s, of the API server and etcd %.1f s",
+				last.Sub(start).Seconds(), rested.Seconds(), usage.CPU.Seconds(), ofSpeakers().Seconds(), ofServer().Seconds())
+			t.Logf("peaks of %d MiB for the controller and %d MiB for a speaker; %.2f writes a Service and %.2f a pool",
+				usage.PeakRSS>>20, c.Usage(speakers[0]).PeakRSS>>20, writes, ofPools/float64(l.pools))
 
 			restart, handover := c.successions(w, l.services)
 			t.Logf("next address after a crash and restart: %v; after a clean stop with a standby: %v", restart, handover)
 			c.Must(errors.Join(w.Unchanged(), w.Distinct()))
 			for target, met := range map[string]bool{
-				"all addresses within twice the floor and 1 s": took <= 2*floor+time.Second,
+				"all addresses within 1.5 times the floor and 1 s": took <= floor*3/2+time.Second,
 				"8 s of CPU":            cpu <= 8*time.Second,
 				"100 MiB":               usage.PeakRSS <= 100<<20,
 				"6.2 writes a Service":  writes <= 6.2,
@@ -124,6 +132,18 @@ func TestBenchAllocation(t *testing.T) {
 			}
 		})
 	}
+}
+
+// cpuFromNow returns a function that tells how much CPU the processes have used since this call.
+func (c *cluster) cpuFromNow(processes ...*lab.Process) func() time.Duration {
+	total := func() (cpu time.Duration) {
+		for _, p := range processes {
+			cpu += c.Usage(p).CPU
+		}
+		return cpu
+	}
+	before := total()
+	return func() time.Duration { return total() - before }
 }
 
 type samples []time.Duration

@@ -1,6 +1,7 @@
 package labtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,12 +11,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"berthlb.io/berth/api/v1alpha1"
 )
 
 // A Witness watches every Service, and so sees changes too brief for polling.
@@ -28,12 +32,15 @@ type Witness struct {
 	// duplicates lists each time that an address gained a holder with no right to share it.
 	duplicates []string
 	lastGain   time.Time
+	// lastAnnounced is when a Service last became announced.
+	lastAnnounced time.Time
 }
 
 type holder struct {
 	name, sharingKey string
 	addrs            []string
 	ports            []corev1.ServicePort
+	announced        bool
 }
 
 // Witness starts a Witness, which outlasts restarts of the API server.
@@ -74,10 +81,12 @@ func (w *Witness) see(s *corev1.Service) {
 	for _, ingress := range s.Status.LoadBalancer.Ingress {
 		now.addrs = append(now.addrs, ingress.IP)
 	}
-	var before []string
-	if h := w.services[s.UID]; h != nil {
-		before = h.addrs
+	now.announced = meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ConditionAnnounced)
+	old := cmp.Or(w.services[s.UID], &holder{})
+	if now.announced && !old.announced {
+		w.lastAnnounced = time.Now()
 	}
+	before := old.addrs
 	if slices.ContainsFunc(before, func(addr string) bool { return !slices.Contains(now.addrs, addr) }) {
 		w.changes = append(w.changes, fmt.Sprintf("%s went from %v to %v", now.name, before, now.addrs))
 	}
@@ -149,6 +158,18 @@ func (w *Witness) Served() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return len(w.services)
+}
+
+// Announced counts the Services whose status says that they are announced, and returns when the last one's came to.
+func (w *Witness) Announced() (n int, last time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, h := range w.services {
+		if h.announced {
+			n++
+		}
+	}
+	return n, w.lastAnnounced
 }
 
 // AwaitServed waits until at least n Services have an address, and returns when the last got its.
