@@ -142,7 +142,11 @@ func (a *Allocator) revalidate(e *entry) {
 		released := slices.Contains(e.Release, addr) && a.policy.releasable(e, addr)
 		// Other conflicts are tolerated, but on another namespace's port e would take its traffic.
 		intrudes := !slices.Equal(b.ports, e.Sharing.Ports) && len(a.policy.portsOfOthers(e, addr)) > 0
-		if b.ports = e.Sharing.Ports; expired || released || intrudes || !slices.Contains(e.Families, iprange.FamilyOf(addr)) || a.passOver(e, addr) {
+		lost := expired || released || intrudes || !slices.Contains(e.Families, iprange.FamilyOf(addr))
+		if lost || b.firm(a.now) {
+			e.takeLeft(iprange.FamilyOf(addr))
+		}
+		if b.ports = e.Sharing.Ports; lost || a.passOver(e, addr) {
 			a.drop(e, addr)
 		}
 	}

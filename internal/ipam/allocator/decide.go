@@ -21,6 +21,7 @@ func (a *Allocator) decide(e *entry) *Outcome {
 	a.revalidate(e)
 	unmet := a.satisfyAnew(e)
 	if unmet != nil {
+		a.goBack(e)
 		a.wait(e)
 	}
 	a.retire(e)

@@ -202,3 +202,30 @@ func TestLinkAddresses(t *testing.T) {
 	w.alloc.SetLinkAddrs(w.linkAddrs, nil)
 	w.expect("any", "10.0.0.4", allocator.Allocated)
 }
+
+func TestAMoveToAPoolOfOtherHostsCostsNoAddress(t *testing.T) {
+	w := newWorld(t)
+	w.pool("p", "10.0.0.1")
+	w.gets("web", "10.0.0.1")
+	w.confirm("web")
+	w.pool("q", "10.0.1.1-10.0.1.2")
+	w.gets("web", "10.0.1.1", fromPool("q"))
+	w.withhold("10.0.1.1")
+	w.expect("web", "10.0.1.2", allocator.Allocated)
+	w.withhold("10.0.1.2")
+	w.expect("web", "10.0.0.1", allocator.PoolFull, "other hosts have 2", "keeps 10.0.0.1")
+
+	// It does not give up its address to try theirs again.
+	w.withhold("")
+	w.wait(time.Hour)
+	w.expect("web", "10.0.0.1", allocator.PoolFull)
+	w.pool("q", "10.0.1.1-10.0.1.3")
+	w.expect("web", "10.0.1.3", allocator.Allocated)
+
+	// Once the new address has worked, the way back is closed.
+	w.confirm("web")
+	w.pool("q", "10.0.1.1")
+	w.withhold("10.0.1.1")
+	w.wait(time.Minute)
+	w.expect("web", "", allocator.PoolFull)
+}

@@ -51,7 +51,7 @@ func checkAgainstNaiveModel(t *testing.T, seed uint64, stories uint64) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &machine{
 			world: newWorld(t), uids: map[service.Key]types.UID{}, ports: map[holding]service.Ports{}, decided: map[service.Key][]netip.Addr{},
-			lastValid: map[holding]time.Time{}, together: map[[2]holding]bool{}, worked: map[holding]bool{},
+			lastValid: map[holding]time.Time{}, together: map[[2]holding]bool{}, worked: map[holding]bool{}, leftForPool: map[holding]bool{},
 		}
 		m.settled, m.trace = m.checkDecisions, t.Logf
 		m.pool("p", "10.0.0.0/30, 2001:db8::/127")
@@ -69,12 +69,13 @@ type holding struct {
 
 type machine struct {
 	*world
-	decided   map[service.Key][]netip.Addr
-	uids      map[service.Key]types.UID
-	ports     map[holding]service.Ports // at the last decision
-	lastValid map[holding]time.Time
-	together  map[[2]holding]bool
-	worked    map[holding]bool // since the Service got the address
+	decided     map[service.Key][]netip.Addr
+	uids        map[service.Key]types.UID
+	ports       map[holding]service.Ports // at the last decision
+	lastValid   map[holding]time.Time
+	together    map[[2]holding]bool
+	worked      map[holding]bool // since the Service got the address
+	leftForPool map[holding]bool // the Service requested a pool when it last lost the address
 }
 
 func pick[T any](t *rapid.T, label string, from ...T) T {
@@ -246,7 +247,7 @@ func (m *machine) checkDecisions() {
 		}
 		for _, addr := range after {
 			// This covers duplicates, port clashes and other namespaces' addresses.
-			if !slices.Contains(before, addr) && (!n.mayHave(svc, addr) || !n.isOffered(svc, addr)) {
+			if !slices.Contains(before, addr) && (!n.mayHave(svc, addr) || !n.isOffered(svc, addr)) && !m.mayGoBack(n, svc, addr, before) {
 				m.Fatalf("%s was given %s, which it may not have", k, addr)
 			}
 			if !slices.Contains(before, addr) {
@@ -257,6 +258,9 @@ func (m *machine) checkDecisions() {
 		for _, addr := range before {
 			if !slices.Contains(after, addr) && !slices.Contains(m.alloc.Outcome(k).Foreign, addr) && !m.mayLose(n, svc, addr) {
 				m.Fatalf("%s lost %s, and has %v", k, addr, after)
+			}
+			if !slices.Contains(after, addr) {
+				m.leftForPool[holding{svc.UID, addr}] = svc.Request.Pool != ""
 			}
 		}
 		for _, addr := range after {
@@ -288,6 +292,15 @@ func (m *machine) checkDecisions() {
 	m.checkDelegation(n)
 	m.checkEdits()
 	m.decided = n.held
+}
+
+// mayGoBack reports whether a Service left addr for a requested pool, must pass over what it got there, and
+// could have addr without that request.
+func (m *machine) mayGoBack(n naive, svc *service.Service, addr netip.Addr, before []netip.Addr) bool {
+	unrequested := *svc
+	unrequested.Request.Pool = ""
+	return m.leftForPool[holding{svc.UID, addr}] && n.mayHave(&unrequested, addr) &&
+		slices.ContainsFunc(before, func(got netip.Addr) bool { return got.Is4() == addr.Is4() && m.mustPassOver(n, svc, got) })
 }
 
 // checkJoining applies mayJoin where the order of a Settle's decisions plays no part: against

@@ -75,6 +75,10 @@ func (t *trial) commit() *condition {
 	// The first address decides which node announces, so a known order is kept.
 	for _, addr := range slices.Concat(t.Request.Addrs, t.Remembered(), t.picks[:]) {
 		if f := iprange.FamilyOf(addr); addr.IsValid() && t.picks[f] == addr {
+			if held := t.addr(f); held.IsValid() && len(t.Request.Addrs) == 0 {
+				t.takeLeft(f)
+				t.left = append(t.left, held)
+			}
 			t.bind(t.entry, addr)
 			t.wanted[f] = false
 		}
@@ -250,8 +254,9 @@ func (t *trial) pickFromPools(pools []*config.Pool, families ...iprange.Family) 
 }
 
 // pickPassedOver is the last resort: an address that another host had, and may have given up.
+// It is not worth an address that the Service has.
 func (t *trial) pickPassedOver(pools []*config.Pool, f iprange.Family) {
-	if t.picks[f].IsValid() || t.awaited[f] != nil {
+	if t.picks[f].IsValid() || t.addr(f).IsValid() || t.awaited[f] != nil {
 		return
 	}
 	t.retrying = true
