@@ -85,6 +85,7 @@ func (n *net) awaitCount(p *peer, want int) {
 
 // Three speakers start at once, and the clock stops when BIRD holds every route from each.
 func TestBenchStartToRoutes(t *testing.T) {
+	targets := map[int]time.Duration{2000: 2 * time.Second, 10_000: 2500 * time.Millisecond}
 	for _, services := range []int{2000, 10_000} {
 		t.Run(fmt.Sprint(services), func(t *testing.T) {
 			n, _ := benchNet(t, services)
@@ -103,8 +104,8 @@ func TestBenchStartToRoutes(t *testing.T) {
 				}
 				n.awaitCount(p, 0)
 			}
-			if median, _ := summarize(t, fmt.Sprintf("start to %d routes from each node", services), times); services == 2000 && median > 2*time.Second {
-				t.Error("the target is 2 s")
+			if median, _ := summarize(t, fmt.Sprintf("start to %d routes from each node", services), times); median > targets[services] {
+				t.Error("the target is", targets[services])
 			}
 		})
 	}
