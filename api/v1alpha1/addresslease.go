@@ -98,6 +98,8 @@ type AddressLeaseStatus struct {
 	RebindAt *metav1.Time `json:"rebindAt,omitempty"`
 	// EndsAt is its end.
 	EndsAt *metav1.Time `json:"endsAt,omitempty"`
+	// DurationSeconds is how long the server has granted the lease for. Nodes whose clocks disagree go by this.
+	DurationSeconds int64 `json:"durationSeconds,omitempty"`
 }
 
 // AddressLeaseList is a list of AddressLease objects.

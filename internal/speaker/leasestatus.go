@@ -1,7 +1,9 @@
 package speaker
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"strconv"
@@ -29,6 +31,9 @@ func recordFrom(s *v1alpha1.AddressLeaseStatus) lease.Record {
 			return lease.Record{}
 		}
 		r.RenewAt, r.RebindAt, r.EndsAt = s.RenewAt.Time, s.RebindAt.Time, s.EndsAt.Time
+		// An older CRD drops the duration.
+		seconds := cmp.Or(s.DurationSeconds, int64(r.EndsAt.Sub(r.AnsweredAt)/time.Second))
+		r.Duration = time.Duration(min(max(seconds, 1), math.MaxUint32)) * time.Second
 	}
 	if r.State.HasAddress() && (!r.Addr.IsValid() || !r.Server.IsValid()) {
 		return lease.Record{}
@@ -40,6 +45,7 @@ func statusFrom(r *lease.Record, node string) v1alpha1.AddressLeaseStatus {
 	s := v1alpha1.AddressLeaseStatus{
 		State: r.State, Message: r.Message, Node: node, Link: r.Link, Declines: int32(r.Declines),
 		RenewAt: optionalTime(r.RenewAt), RebindAt: optionalTime(r.RebindAt), EndsAt: optionalTime(r.EndsAt),
+		DurationSeconds: int64(r.Duration / time.Second),
 	}
 	if r.Addr.IsValid() {
 		s.Address, s.Server, s.ServerMAC = r.Addr.String(), r.Server.String(), r.ServerMAC.String()

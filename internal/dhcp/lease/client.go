@@ -22,6 +22,8 @@ type client struct {
 	// publishAt is when this node stores it, if no other has. expired says that it has merely run out.
 	publishAt time.Time
 	expired   bool
+	// surelyEndsAt is a whole Duration after this node read the Record. It is zero if the node has heard the server itself.
+	surelyEndsAt time.Time
 	// link is where this node last heard the server grant the address.
 	link string
 	// answered says that a server has answered since this node last said that none does.
@@ -113,7 +115,18 @@ func (c *client) merge(stored Record) {
 		*known = stored // The search goes on at its pace.
 	case stored.supersedes(known):
 		c.adopt(stored.notAfter(c.now))
+		c.surelyEndsAt = c.now.Add(stored.Duration)
 	}
+}
+
+// surely returns when one of the lease's times has passed, as far as this node may say so to others. The times
+// may be by another node's clock. On the address's link, the server corrects a node that is early. Elsewhere, the
+// node counts from when it read the Record.
+func (c *client) surely(t time.Time) time.Time {
+	if _, onLink := c.linkOf(&c.known); onLink || c.surelyEndsAt.IsZero() {
+		return t
+	}
+	return c.surelyEndsAt.Add(t.Sub(c.known.EndsAt))
 }
 
 // adopt replaces the evidence, and plans the next attempt.
@@ -140,6 +153,7 @@ func (c *client) learn(r Record, xid uint32, own bool) {
 		r.AnsweredAt = c.known.AnsweredAt.Add(time.Microsecond)
 	}
 	c.adopt(r)
+	c.surelyEndsAt = time.Time{}
 	c.publish(own)
 }
 
@@ -152,7 +166,7 @@ func (c *client) publish(own bool) {
 
 func (c *client) publishInTurn() {
 	if c.publishAt = c.now.Add(turnGap + c.spec.Turn); c.expired {
-		c.publishAt = c.now.Add(expiryGrace + c.spec.Turn)
+		c.publishAt = later(c.now, c.surely(c.known.EndsAt)).Add(expiryGrace + c.spec.Turn)
 	}
 }
 

@@ -108,7 +108,9 @@ func (c *client) hearServer(link string, m wire.Message) {
 
 func (c *client) granted(link string, m wire.Message, q *question) {
 	r := Record{State: v1alpha1.LeaseBound, Addr: m.Granted, Server: m.Server, ServerMAC: m.Source, Link: link}
-	r.RenewAt, r.RebindAt, r.EndsAt = times(q.at, m)
+	if r.RenewAt, r.RebindAt, r.EndsAt = times(q.at, m); !r.EndsAt.IsZero() {
+		r.Duration = m.Lease
+	}
 	if q.selects() {
 		r.Declines, c.released = c.known.Declines, false
 	}

@@ -28,7 +28,7 @@ func (c *client) keep() {
 	}
 	// This is the request of a client that has restarted (RFC 2131, section 3.2). Any node can hear its reply.
 	silent, own := c.broadcast(links, 0, wire.Message{Type: wire.Request, Requested: known.Addr})
-	if silent && known.State == v1alpha1.LeaseBound && !known.EndsAt.IsZero() && c.due(known.RenewAt.Add(overdueAfter)) {
+	if silent && known.State == v1alpha1.LeaseBound && !known.EndsAt.IsZero() && c.due(c.surely(known.RenewAt).Add(overdueAfter)) {
 		known.State = v1alpha1.LeaseOverdue
 		known.Message = fmt.Sprintf("the DHCP server %s does not answer; the lease of %s ends at %s", known.Server, known.Addr, timeText(known.EndsAt))
 		c.publish(own)

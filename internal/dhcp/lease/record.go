@@ -22,6 +22,8 @@ type Record struct {
 	AnsweredAt time.Time
 	// The three are zero if the lease has no end.
 	RenewAt, RebindAt, EndsAt time.Time
+	// Duration is how long the server has granted it for. Unlike the times, that rests on no node's clock.
+	Duration time.Duration
 	// Declines counts the addresses that were declined since a lease was last renewed or refused.
 	Declines int
 }
@@ -52,7 +54,7 @@ func (r *Record) validAt(t time.Time) bool {
 // notAfter returns the Record with its times moved back if it is from the future. Its writer's clock
 // is then ahead, and the lease would seem to last longer than it does.
 func (r Record) notAfter(now time.Time) Record {
-	if ahead := r.AnsweredAt.Sub(now); ahead > 0 && !r.EndsAt.IsZero() {
+	if ahead := r.EndsAt.Sub(now.Add(r.Duration)); ahead > 0 {
 		r.RenewAt, r.RebindAt, r.EndsAt = r.RenewAt.Add(-ahead), r.RebindAt.Add(-ahead), r.EndsAt.Add(-ahead)
 	}
 	return r

@@ -35,11 +35,7 @@ func (r *round) answer() { r.unanswered, r.silentAt = 0, time.Time{} }
 func (c *client) roundOn(link string, delay time.Duration) *round {
 	if c.rounds[link] == nil {
 		// A time in the past would make it every node's turn at once.
-		begin := c.now
-		if c.beginsAt.After(begin) {
-			begin = c.beginsAt
-		}
-		c.rounds[link] = &round{dueAt: begin.Add(delay)}
+		c.rounds[link] = &round{dueAt: later(c.now, c.beginsAt).Add(delay)}
 	}
 	return c.rounds[link]
 }

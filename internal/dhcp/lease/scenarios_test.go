@@ -354,6 +354,38 @@ func TestClocksThatDisagree(t *testing.T) {
 	}
 }
 
+// Node 2 cannot ask the server, so it knows the lease only by another node's times.
+func TestNoClockEndsALiveLease(t *testing.T) {
+	for name, cutOff := range map[string]func(*node){
+		"it may not ask":           func(n *node) { n.barred = true },
+		"it is on another segment": func(n *node) { n.segments = []string{"wan"} },
+	} {
+		for _, skews := range [][3]time.Duration{{0, 0, time.Hour}, {0, 0, 100 * time.Second}, {0, -time.Hour, 0}, {time.Hour, 0, 0}} {
+			t.Run(fmt.Sprint(name, skews), func(t *testing.T) {
+				w := newWorld(t, 3, 1)
+				s := w.addServer(1)
+				for i, n := range w.nodes {
+					n.skew = skews[i]
+				}
+				cutOff(w.nodes[2])
+				w.holder = w.nodes[1]
+				w.begin()
+				w.run(5 * time.Minute)
+				w.nodes[0].Machine = nil
+				w.run(5 * time.Minute)
+				if i := slices.IndexFunc(w.writes, func(r Record) bool { return r.State != v1alpha1.LeaseBound }); i >= 0 {
+					t.Fatalf("the store was given %+v", w.writes[i])
+				}
+
+				// It still ends a lease that has run out, if no other node is left to do so.
+				w.nodes[1].Machine = nil
+				w.run(s.lease + expiryGrace + LastTurn)
+				w.wantStored(v1alpha1.LeaseEnded, s.first)
+			})
+		}
+	}
+}
+
 func TestTimes(t *testing.T) {
 	for _, c := range [][5]int{
 		// lease, T1 and T2 as sent; T1 and T2 as used

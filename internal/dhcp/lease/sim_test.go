@@ -53,6 +53,8 @@ type node struct {
 	segments []string
 	skew     time.Duration
 	deaf     bool
+	// barred says that no advertisement lets it ask.
+	barred bool
 	// lag delays its view of the store, edit by edit.
 	lag time.Duration
 
@@ -164,7 +166,7 @@ func (w *world) step(n *node) {
 		return
 	}
 	spec := n.seen
-	spec.Allows, spec.Turn = func(string) bool { return true }, time.Duration(slices.Index(w.nodes, n))*turnGap
+	spec.Allows, spec.Turn = func(string) bool { return !n.barred }, time.Duration(slices.Index(w.nodes, n))*turnGap
 	if n == w.holder {
 		spec.Held = w.report(n).Usable
 	}
