@@ -66,7 +66,8 @@ func (e *egress) setSender(key kube.Key) (addrs []netip.Addr) {
 	if s := e.cluster.services.Get(key); s != nil {
 		weigher := steering.Weigher{Model: e.cluster.model}
 		for _, addr := range s.egress.Permitted(e.cluster.model, s.proven) {
-			if e.cluster.nodeAddrs[addr] == 0 && weigher.Advertises(e.cluster.service(key), addr) {
+			// The status may still show an address whose lease is lost.
+			if slices.Contains(e.cluster.sharing.Addresses(key), addr) && e.cluster.nodeAddrs[addr] == 0 && weigher.Advertises(e.cluster.service(key), addr) {
 				e.senders[key] = append(e.senders[key], addr)
 			}
 		}
