@@ -41,7 +41,8 @@ func (c *confirmer) confirm(svc *service.Service, verdict status.Verdict, workin
 			waits = waits || held || doubted
 		case held && doubted && (end.IsZero() || now.Before(end)):
 			running = true
-		case verdict == status.Unreported: // The record would need a write of its own.
+		// The record would need a write of its own. A leased address gets that, since its routes wait for it.
+		case verdict == status.Unreported && a.Lease == "":
 		case held && doubted:
 			c.allocator.Confirm(svc.Key, a.Addr, 0)
 		default:

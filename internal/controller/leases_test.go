@@ -7,11 +7,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berthlb.io/berth/api/metallb/v1beta1"
+	"berthlb.io/berth/api/metallb/v1beta2"
 	"berthlb.io/berth/api/v1alpha1"
 	"berthlb.io/berth/internal/kube/kubetest"
+	"berthlb.io/berth/internal/kube/service"
 )
 
 var fromDHCP = note("metallb.io/address-pool", "dhcp")
@@ -83,6 +86,35 @@ func TestALeaseIsDeclinedRenewedAndGivenUp(t *testing.T) {
 		l.delete("blue/web")
 		l.await("the lease goes", soon, func() bool { return l.leaseOf("blue/web") == nil })
 	})
+}
+
+// The speakers send no route for a leased address until it is confirmed, so that must not wait for one.
+func TestALeaseIsConfirmedWithoutItsRoute(t *testing.T) {
+	for name, selectors := range map[string][]metav1.LabelSelector{"by layer 2": nil, "layer 2 leaves it out": {{MatchLabels: map[string]string{"no": "such"}}}} {
+		t.Run(name, func(t *testing.T) {
+			withDHCP(t, func(l *lan) {
+				routed := metav1.ObjectMeta{Namespace: home, Name: "routed"}
+				l.must(kubetest.Create(l.api, &v1beta1.BGPAdvertisement{ObjectMeta: routed}))
+				l.must(kubetest.Create(l.api, &v1beta2.BGPPeer{ObjectMeta: routed, Spec: v1beta2.BGPPeerSpec{MyASN: 1, PeerASN: 2, PeerAddress: "10.0.0.1"}}))
+				l.must(kubetest.Edit(l.api, home, "all", func(adv *v1beta1.L2Advertisement) { adv.Spec.ServiceSelectors = selectors }))
+				confirmed := func() bool {
+					record, _ := service.RecordOf(l.service("blue/web"))
+					return len(record.Assignments) == 1 && !record.Assignments[0].Tentative
+				}
+				l.start("")
+				l.expose("blue/web", fromDHCP)
+				l.report("blue/web", v1alpha1.LeaseBound, "10.0.0.7")
+				if selectors == nil {
+					l.pass(5 * time.Second)
+					if c := meta.FindStatusCondition(l.service("blue/web").Status.Conditions, v1alpha1.ConditionAnnounced); confirmed() || c.Reason != "NoSuchLink" {
+						l.t.Fatalf("before the link has been asked, confirmed is %t and the condition %v", confirmed(), c)
+					}
+					l.run(2 * time.Second)
+				}
+				l.await("the confirmation", soon, confirmed)
+			})
+		})
+	}
 }
 
 func TestOneTenantsLeasesArePacedAndDelayNoOthers(t *testing.T) {

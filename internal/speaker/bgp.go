@@ -214,6 +214,8 @@ func (b *bgpComponent) choose(dirty map[kube.Key]bool) {
 		var contested bool
 		if s := b.cluster.services.Get(key); s != nil {
 			offers, contested = routes.Choose(model, sharers.Service(key), b.self, nodes)
+			// A leased address lies among other hosts'. A route would take the traffic of one that has it.
+			offers = slices.DeleteFunc(offers, func(o routes.Offer) bool { return o.Addr == s.unchecked })
 			contested = contested || b.reach != nil && b.reach.doubted && b.sharesLocally(key)
 			if weighted && s.local {
 				routes.Weigh(offers, b.cluster.endpoints.ReadyPods(key, b.options.node))

@@ -39,6 +39,8 @@ type announced struct {
 	foreign []netip.Addr
 	// leased is its Assignment of an address from a DHCP server, if it has one.
 	leased *service.Assignment
+	// unchecked is that address, until layer 2 has found that no other host has it.
+	unchecked netip.Addr
 	// egress counts without the data plane too, as unsteered does. The next two are set only if it is wanted.
 	egress  service.EgressRequest
 	created time.Time
@@ -120,6 +122,9 @@ func announcedFrom(svc *corev1.Service, class string, o Options) *announced {
 		}
 		if assignment.Lease != "" {
 			a.leased = &service.Assignment{Addr: addr, Pool: assignment.Pool, Lease: assignment.Lease}
+			if assignment.Tentative {
+				a.unchecked = addr
+			}
 		}
 	}
 	return a

@@ -89,6 +89,14 @@ func (t *Tracker) Judge(key service.Key) (_ Verdict, working Families) {
 		} else if onLayer2 != Unreported {
 			working[iprange.FamilyOf(addr)] = byBGP.Status == metav1.ConditionTrue || t.Holder(key) != nil && g.addresses.Serves(key, addr)
 		}
+		// The routes of a leased address wait until it works on layer 2, unless that is not meant to announce it.
+		if byBGP == Unreported && onLayer2.Status == metav1.ConditionFalse && t.leased(addr) {
+			if slices.Contains(leftToBGP, eligibility.Reason(onLayer2.Reason)) {
+				working[iprange.FamilyOf(addr)] = true
+			} else {
+				byBGP = onLayer2
+			}
+		}
 		// A gateway's fault is not the address's, so it has no bearing on whether that has worked.
 		onLayer2, byBGP, gateways := t.throughGateway(key, addr, onLayer2, byBGP)
 		dependsOn = append(dependsOn, gateways)
@@ -107,6 +115,14 @@ func (t *Tracker) Judge(key service.Key) (_ Verdict, working Families) {
 		t.dependsOn[key] = slices.Clone(slices.DeleteFunc(slices.Compact(dependsOn), func(node string) bool { return node == "" }))
 	}
 	return t.forEgressAlone(key, verdict), working
+}
+
+// leftToBGP has the reasons by which a Service's own settings keep it off layer 2.
+var leftToBGP = []eligibility.Reason{eligibility.NoAdvertisement, eligibility.NoLocalEndpoint, eligibility.NoCommonNode}
+
+func (t *Tracker) leased(addr netip.Addr) bool {
+	p := t.model.Announcing(addr)
+	return p != nil && p.DHCP && addr.Is4() && !p.Contains(addr)
 }
 
 // unadvertised names the advertisement that seems to be meant for an address. It does not
