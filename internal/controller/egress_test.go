@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -15,6 +16,23 @@ import (
 
 func ofType(t corev1.ServiceType) edit {
 	return func(svc *corev1.Service) { svc.Spec.Type = t }
+}
+
+// series returns the labels' values and the value of each series of a gauge.
+func (p *process) series(name string) (all []string) {
+	families, _ := p.metrics.Gather() // A series with an error is missing.
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			var text string
+			for _, label := range m.GetLabel() {
+				text += label.GetValue() + " "
+			}
+			if family.GetName() == name {
+				all = append(all, text+fmt.Sprint(m.GetGauge().GetValue()))
+			}
+		}
+	}
+	return all
 }
 
 func TestEgressAndGatewayConditions(t *testing.T) {
@@ -34,6 +52,7 @@ func TestEgressAndGatewayConditions(t *testing.T) {
 		l.expose(name, note(v1alpha1.AnnotationEgress, "true"))
 		l.expect(name, addr, egress, "NotPermitted", `"general"`)
 		warned("EgressNotPermitted")
+		l.await("the metric", soon, func() bool { return slices.Equal(p.series("berth_egress_services"), []string{"NotPermitted blue False 1"}) })
 		l.works(name, addr)
 
 		l.must(kubetest.Create(l.api, &v1alpha1.PoolPolicy{

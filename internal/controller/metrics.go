@@ -46,6 +46,7 @@ var (
 	allocatedDesc = newDesc("berth_allocator_services", "Services, by the reason of their Allocated condition; Pending until they have one.", "reason", namespaceLabel)
 	waitingDesc   = newDesc("berth_allocator_waiting_services", "Services with no address, by the reason of their Allocated condition.", "reason", namespaceLabel)
 	announcedDesc = newDesc("berth_announcement_services", "Services with an address, by their Announced condition.", "status", "reason", namespaceLabel)
+	egressDesc    = newDesc("berth_egress_services", "Services that ask for egress, by their Egress condition.", "status", "reason", namespaceLabel)
 	claimedDesc   = newDesc("berth_allocator_external_ip_conflicts", "Addresses of the namespace's Services that another Service has in spec.externalIPs.", namespaceLabel)
 	leaseDesc     = newDesc("berth_allocator_leases", "The pool's AddressLeases, by state: Seeking, Bound, Overdue or Ended.", "pool", "state")
 	leaseEndDesc  = newDesc("berth_allocator_overdue_lease_end_timestamp_seconds", "When a DHCP lease ends that its server does not renew.", "pool", "owner", "address")
@@ -130,6 +131,9 @@ func (t tally) addService(count int, o *desired.Observed) {
 		reason = o.Allocated.Reason
 	}
 	t.add(count, allocatedDesc, reason, o.Subject.Namespace)
+	if o.Egress != nil {
+		t.add(count, egressDesc, string(o.Egress.Status), o.Egress.Reason, o.Subject.Namespace)
+	}
 	switch {
 	case len(o.Ingress) == 0:
 		t.add(count, waitingDesc, reason, o.Subject.Namespace)
@@ -190,7 +194,7 @@ func (m *metrics) setLeases(leases []*v1alpha1.AddressLease) {
 
 // Describe implements prometheus.Collector.
 func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
-	for _, d := range slices.Concat(capacitySeries[:], assignedSeries[:], []*prometheus.Desc{shareDesc, allocatedDesc, waitingDesc, announcedDesc, claimedDesc, leaseDesc, leaseEndDesc, problemDesc}) {
+	for _, d := range slices.Concat(capacitySeries[:], assignedSeries[:], []*prometheus.Desc{shareDesc, allocatedDesc, waitingDesc, announcedDesc, egressDesc, claimedDesc, leaseDesc, leaseEndDesc, problemDesc}) {
 		descs <- d
 	}
 }

@@ -57,9 +57,10 @@ type world struct {
 // process is one run of the controller.
 type process struct {
 	*kubetest.Client
-	name   string
-	cancel context.CancelFunc
-	done   chan struct{}
+	name    string
+	cancel  context.CancelFunc
+	done    chan struct{}
+	metrics *prometheus.Registry
 }
 
 // trouble chooses faults until a time. It is called with the world's lock held.
@@ -160,12 +161,12 @@ func (w *world) start(name string) *process {
 	name = cmp.Or(name, fmt.Sprint("controller-", w.started))
 	w.tell("%s starts", name)
 	ctx, cancel := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
-	p := &process{Client: w.api.Client(name), name: name, cancel: cancel, done: make(chan struct{})}
+	p := &process{Client: w.api.Client(name), name: name, cancel: cancel, done: make(chan struct{}), metrics: prometheus.NewRegistry()}
 	p.Fault, p.Answered = w.fault, w.answered
 
 	d := &daemon.Daemon{
 		Options:  daemon.Options{Namespace: home, PodName: name, ConfigMap: "config", GossipSecret: "memberlist"},
-		Registry: prometheus.NewRegistry(),
+		Registry: p.metrics,
 		Logger: log.LoggerFunc(func(pairs ...any) error {
 			if *withLogs {
 				w.tell("    %s logs %v", name, pairs)
