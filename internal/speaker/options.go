@@ -157,7 +157,7 @@ func (o *Options) layer2(gossip netip.Addr) layer2.Config {
 
 // routingFor keeps apart the tables of installations on one node, each of which has a loadBalancerClass of its own.
 func (o *Options) routingFor(class string) gateway.Settings {
-	s := gateway.Settings{Marks: o.marks, FirstTable: uint32(o.firstTable)}
+	s := gateway.Settings{Class: class, Marks: o.marks, FirstTable: uint32(o.firstTable)}
 	if class != "" && !o.flags.Given("route-tables") {
 		s.FirstTable += (1 + crc32.ChecksumIEEE([]byte(class))%4096) * gateway.TableCount
 	}

@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"net/netip"
 	"slices"
@@ -20,10 +21,15 @@ import (
 
 // Settings keeps Berth's policy routing apart from that of other programs.
 type Settings struct {
+	// Class is the installation's loadBalancerClass.
+	Class string
 	Marks host.Marks
 	// FirstTable plus a path's number is its routing table.
 	FirstTable uint32
 }
+
+// signature is the mark in the installation's last rule, which does nothing. A speaker finds the earlier FirstTable by it.
+func (s Settings) signature() uint32 { return crc32.ChecksumIEEE([]byte(s.Class)) }
 
 // Link is one of the node's links.
 type Link struct {

@@ -1,8 +1,10 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -16,6 +18,8 @@ import (
 // kernel keeps the routes, rules and neighbour entries of the paths.
 type kernel struct {
 	Settings
+	// earlierTable is the FirstTable of the speaker that has left the paths.
+	earlierTable uint32
 	// installed is what this speaker or an earlier one has added.
 	installed map[item]bool
 }
@@ -29,9 +33,15 @@ type item interface {
 
 // readKernel finds what an earlier speaker has left. Every path has a rule, so the routes are read only if there is one.
 func readKernel(s Settings) *kernel {
-	k := &kernel{s, map[item]bool{}}
+	k := &kernel{s, s.FirstTable, map[item]bool{}}
 	for f := range netlinkFamily {
-		ours := slices.DeleteFunc(listRules(iprange.Family(f)), func(r netlink.Rule) bool { return !k.owns(r.Protocol, r.Table) })
+		rules := listRules(iprange.Family(f))
+		if i := slices.IndexFunc(rules, func(r netlink.Rule) bool {
+			return r.Protocol == RouteProtocol && r.Priority == endPriority && r.Mark == s.signature()
+		}); i >= 0 {
+			k.earlierTable = uint32(rules[i].Table)
+		}
+		ours := slices.DeleteFunc(rules, func(r netlink.Rule) bool { return !k.owns(r.Protocol, r.Table) })
 		for _, r := range ours {
 			k.installed[ruleOf(iprange.Family(f), r)] = true
 		}
@@ -50,7 +60,8 @@ func readKernel(s Settings) *kernel {
 }
 
 func (k *kernel) owns(protocol uint8, table int) bool {
-	return protocol == RouteProtocol && table >= int(k.FirstTable) && table < int(k.FirstTable)+TableCount
+	from := func(first uint32) bool { return table >= int(first) && table < int(first)+TableCount }
+	return protocol == RouteProtocol && (from(k.FirstTable) || from(k.earlierTable))
 }
 
 func (k *kernel) inherit(r route) {
@@ -67,8 +78,8 @@ func (k *kernel) inherit(r route) {
 func (k *kernel) paths() map[place]steering.ID {
 	numbers := map[place]steering.ID{}
 	for it := range k.installed {
-		if r, isRoute := it.(route); isRoute && r.via.IsValid() && r.table-k.FirstTable <= uint32(k.Marks.Paths()) {
-			numbers[place{r.via, r.link}] = steering.ID(r.table - k.FirstTable)
+		if r, isRoute := it.(route); isRoute && r.via.IsValid() && r.table-k.earlierTable <= uint32(k.Marks.Paths()) {
+			numbers[place{r.via, r.link}] = steering.ID(r.table - k.earlierTable)
 		}
 	}
 	return numbers
@@ -77,7 +88,7 @@ func (k *kernel) paths() map[place]steering.ID {
 // usableNumbers leaves out those whose mark another program's rule would match.
 func (k *kernel) usableNumbers(f iprange.Family) (numbers []steering.ID) {
 	foreign := slices.DeleteFunc(listRules(f), func(r netlink.Rule) bool {
-		return k.owns(r.Protocol, r.Table) || r.Mark == 0 || r.Mask == nil || r.Invert
+		return k.owns(r.Protocol, r.Table) || r.Protocol == RouteProtocol && r.Priority == endPriority || r.Mark == 0 || r.Mask == nil || r.Invert
 	})
 	for number := steering.ID(1); number <= k.Marks.Paths(); number++ {
 		mark := k.Marks.Of(number)
@@ -98,12 +109,12 @@ func (k *kernel) sync(paths []*path) map[place]error {
 			wanted[it] = true
 		}
 	}
-	for it := range k.installed {
+	for _, it := range slices.SortedFunc(maps.Keys(k.installed), func(a, b item) int { return cmp.Compare(removalOrder(a), removalOrder(b)) }) {
 		if !wanted[it] && !replaced(it, wanted) {
 			_ = it.remove() // It may have gone with its link.
 		}
 	}
-	k.installed = wanted
+	k.installed, k.earlierTable = wanted, k.FirstTable
 	errs := map[place]error{}
 	for i, p := range paths {
 		for _, it := range ofPath[i] {
@@ -113,6 +124,12 @@ func (k *kernel) sync(paths []*path) map[place]error {
 		}
 	}
 	return errs
+}
+
+// removalOrder takes the last rule away last, since the next speaker finds all else by it.
+func removalOrder(it item) int {
+	r, _ := it.(rule)
+	return r.priority
 }
 
 // replaced reports whether an item is a neighbour entry whose MAC changes. Removing it first would lose packets.
@@ -146,7 +163,7 @@ func (k *kernel) itemsOf(p *path) (items []item) {
 	// reverse path looks as if it came by another link. A reply that has come in by the link has the flag.
 	mark := k.Marks.Of(p.number)
 	return append(items,
-		rule{family: f, priority: endPriority, table: k.FirstTable},
+		rule{family: f, priority: endPriority, table: k.FirstTable, mark: k.signature()},
 		rule{family: f, priority: skipPriority, table: table, mark: mark, mask: uint32(k.Marks), from: p.via.Name},
 		rule{family: f, priority: lookupPriority, table: table, mark: mark, mask: k.Marks.Numbers()})
 }

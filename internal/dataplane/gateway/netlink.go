@@ -100,7 +100,7 @@ func listRules(f iprange.Family) []netlink.Rule {
 
 func ruleOf(f iprange.Family, n netlink.Rule) rule {
 	r := rule{family: f, priority: n.Priority, table: uint32(n.Table), mark: n.Mark, from: n.IifName}
-	if n.Mask != nil {
+	if n.Mask != nil && n.Priority != endPriority {
 		r.mask = *n.Mask
 	}
 	return r
@@ -111,7 +111,7 @@ func (r rule) netlink() *netlink.Rule {
 	n.Family, n.Priority, n.Table, n.Protocol, n.IifName = netlinkFamily[r.family], r.priority, int(r.table), RouteProtocol, r.from
 	switch r.priority {
 	case endPriority:
-		n.Type = unix.FR_ACT_NOP
+		n.Type, n.Mark = unix.FR_ACT_NOP, r.mark
 		return n
 	case skipPriority:
 		n.Goto = endPriority
