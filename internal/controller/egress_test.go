@@ -52,7 +52,9 @@ func TestEgressAndGatewayConditions(t *testing.T) {
 		l.expose(name, note(v1alpha1.AnnotationEgress, "true"))
 		l.expect(name, addr, egress, "NotPermitted", `"general"`)
 		warned("EgressNotPermitted")
-		l.await("the metric", soon, func() bool { return slices.Equal(p.series("berth_egress_services"), []string{"NotPermitted blue False 1"}) })
+		l.await("the metric", soon, func() bool {
+			return slices.Equal(p.series("berth_egress_services"), []string{"NotPermitted blue False 1"})
+		})
 		l.works(name, addr)
 
 		l.must(kubetest.Create(l.api, &v1alpha1.PoolPolicy{
