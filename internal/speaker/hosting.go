@@ -70,6 +70,7 @@ func (h *hosting) update(u update, report *failover.Report, now time.Time) (chan
 		h.syncAt = now.Add(gatewayTick)
 		changed = h.gateways.Sync(h.wants, now) || changed
 		h.plane.Host.SetPaths(h.gateways.Paths())
+		h.plane.Host.SetStrictLinks(h.gateways.StrictLinks())
 	}
 	return changed
 }

@@ -93,6 +93,14 @@ func (w *world) repliesThroughASecondRouter() {
 	w.Apply(object("PoolPolicy", "lan", "ipAddressPools: [lan], "+gatewaysOf(w.office)))
 	w.reachEveryNode(w.remote, w.lanCluster).Close()
 	w.reachEveryNode(w.server, w.lanCluster).Close()
+	// A request leaves by that link too, while strict rp_filter expects its client on another.
+	for _, n := range w.cluster.Nodes {
+		w.Run(n.Host, "ip", "route", "prepend", "default", "dev", "eth1")
+	}
+	w.reachEveryNode(w.remote, w.lanCluster).Close()
+	for _, n := range w.cluster.Nodes {
+		w.Run(n.Host, "ip", "route", "delete", "default", "dev", "eth1")
+	}
 	w.expectNothingWrong(w.office)
 }
 

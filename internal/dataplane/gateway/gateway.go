@@ -60,6 +60,7 @@ type path struct {
 	via    Link
 	onLink []netip.Prefix
 	mac    neighbor.MAC
+	strict bool
 }
 
 // resolvesItself reports whether the kernel's ARP requests would name an address of another subnet. Routers ignore those. A
@@ -75,6 +76,8 @@ type Set struct {
 	probes  map[place]*probe
 	// numbers has the paths that are in the kernel.
 	numbers map[place]steering.ID
+	// strict has the links of those that have the rules for strict rp_filter.
+	strict []steering.LinkIndex
 	// lastLinks has the link that each number has last been used for.
 	lastLinks map[numbered]steering.LinkIndex
 	// ofPool has each pool's paths, by iprange.Family.
@@ -115,13 +118,16 @@ func (s *Set) Sync(wants []Want, now time.Time) (changed bool) {
 			chosen[i].onLink = append(chosen[i].onLink, w.OnLink)
 		}
 	}
-	s.numbers = map[place]steering.ID{}
+	s.numbers, s.strict = map[place]steering.ID{}, nil
 	for _, p := range paths {
 		if p.number == 0 {
 			p.number, errs[p.place] = s.newNumber(p, paths)
 		}
 		if p.number != 0 {
 			s.numbers[p.place], s.lastLinks[numbered{iprange.FamilyOf(p.addr), p.number}] = p.number, p.link
+			if p.strict = s.kernel.strict(p); p.strict && !slices.Contains(s.strict, p.link) {
+				s.strict = append(s.strict, p.link)
+			}
 			if probe := s.probes[p.place]; probe != nil && p.resolvesItself() {
 				probe.askForClients(p.via)
 			}
@@ -214,6 +220,9 @@ func (s *Set) Paths() (paths [2][]host.Path) {
 	}
 	return paths
 }
+
+// StrictLinks returns those links of the IPv4 paths that have strict rp_filter.
+func (s *Set) StrictLinks() []steering.LinkIndex { return s.strict }
 
 // Status returns how each gateway stood at the last Sync.
 func (s *Set) Status() []v1alpha1.GatewayStatus { return s.status }

@@ -43,7 +43,10 @@ func readKernel(s Settings) *kernel {
 		}
 		ours := slices.DeleteFunc(rules, func(r netlink.Rule) bool { return !k.owns(r.Protocol, r.Table) })
 		for _, r := range ours {
-			k.installed[ruleOf(iprange.Family(f), r)] = true
+			found := ruleOf(iprange.Family(f), r)
+			if k.installed[found] = true; found.priority == clientPriority {
+				k.installed[podRule(found)] = true
+			}
 		}
 		if len(ours) == 0 {
 			continue
@@ -85,18 +88,30 @@ func (k *kernel) paths() map[place]steering.ID {
 	return numbers
 }
 
-// usableNumbers leaves out those whose mark another program's rule would match.
-func (k *kernel) usableNumbers(f iprange.Family) (numbers []steering.ID) {
+// foreignMarks returns a test of whether another program's rule would match a mark. Another installation counts only by its paths.
+func (k *kernel) foreignMarks(f iprange.Family) func(mark uint32) bool {
 	foreign := slices.DeleteFunc(listRules(f), func(r netlink.Rule) bool {
-		return k.owns(r.Protocol, r.Table) || r.Protocol == RouteProtocol && r.Priority == endPriority || r.Mark == 0 || r.Mask == nil || r.Invert
+		return k.owns(r.Protocol, r.Table) || r.Protocol == RouteProtocol && r.Priority != lookupPriority || r.Mark == 0 || r.Mask == nil || r.Invert
 	})
+	return func(mark uint32) bool {
+		return slices.ContainsFunc(foreign, func(r netlink.Rule) bool { return mark&*r.Mask == r.Mark })
+	}
+}
+
+// usableNumbers leaves out those whose mark is foreign.
+func (k *kernel) usableNumbers(f iprange.Family) (numbers []steering.ID) {
+	foreign := k.foreignMarks(f)
 	for number := steering.ID(1); number <= k.Marks.Paths(); number++ {
-		mark := k.Marks.Of(number)
-		if !slices.ContainsFunc(foreign, func(r netlink.Rule) bool { return mark&*r.Mask == r.Mark || (mark|k.Marks.Flag())&*r.Mask == r.Mark }) {
+		if mark := k.Marks.Of(number); !foreign(mark) && !foreign(mark|k.Marks.Flag()) {
 			numbers = append(numbers, number)
 		}
 	}
 	return numbers
+}
+
+// strict reports whether a path needs the rules for strict rp_filter, and their mark is free.
+func (k *kernel) strict(p *path) bool {
+	return p.addr.Is4() && filtersStrictly(p.via.Name) && !k.foreignMarks(iprange.IPv4)(k.Marks.Flag())
 }
 
 // sync adds everything again, since the kernel drops routes when a link goes down, and network managers
@@ -162,8 +177,21 @@ func (k *kernel) itemsOf(p *path) (items []item) {
 	// A packet that has come in by the link is on its way to a Pod, and keeps to the node's own routes. The check of its
 	// reverse path looks as if it came by another link. A reply that has come in by the link has the flag.
 	mark := k.Marks.Of(p.number)
-	return append(items,
+	items = append(items,
 		rule{family: f, priority: endPriority, table: k.FirstTable, mark: k.signature()},
 		rule{family: f, priority: skipPriority, table: table, mark: mark, mask: uint32(k.Marks), from: p.via.Name},
 		rule{family: f, priority: lookupPriority, table: table, mark: mark, mask: k.Marks.Numbers()})
+	if p.strict {
+		// A request that leaves by the link again has the flag alone. Its route and its reverse path then differ only in
+		// their destination. The node has a route of its own to the Pod, and the gateway stands in for its default route.
+		toClient := rule{family: f, priority: clientPriority, table: table, mark: k.Marks.Flag(), mask: uint32(k.Marks), from: p.via.Name}
+		items = append(items, toClient, podRule(toClient))
+	}
+	return items
+}
+
+// podRule returns the rule that goes before one with clientPriority. It tries the node's own routes, but for the default.
+func podRule(toClient rule) rule {
+	toClient.priority, toClient.table = podPriority, unix.RT_TABLE_MAIN
+	return toClient
 }

@@ -25,7 +25,7 @@ const (
 )
 
 // The rules come after the table of local addresses, which Cilium moves to 100, and before those of VRFs and VPNs.
-const skipPriority, lookupPriority, endPriority = 176, 177, 178
+const podPriority, clientPriority, skipPriority, lookupPriority, endPriority = 174, 175, 176, 177, 178
 
 // The metric of a table's default route tells the next speaker what else to take away with it.
 const (
@@ -82,7 +82,7 @@ func onLinkRoute(at place) []netip.Prefix {
 	return nil
 }
 
-// rule is a rule of policy routing. Its priority says what it does. Each has one of Berth's tables, by which it is recognised.
+// rule is a rule of policy routing. Its priority says what it does. Each but the first has one of Berth's tables, by which it is recognised.
 type rule struct {
 	family            iprange.Family
 	priority          int
@@ -113,6 +113,8 @@ func (r rule) netlink() *netlink.Rule {
 	case endPriority:
 		n.Type, n.Mark = unix.FR_ACT_NOP, r.mark
 		return n
+	case podPriority:
+		n.SuppressPrefixlen = 0
 	case skipPriority:
 		n.Goto = endPriority
 	}
@@ -153,6 +155,17 @@ func unresolved(link steering.LinkIndex) (hosts []netip.Addr) {
 	return hosts
 }
 
+// linkSetting returns an IPv4 setting of a link, or "" if the link has gone.
+func linkSetting(link, name string) string {
+	value, _ := os.ReadFile("/proc/sys/net/ipv4/conf/" + link + "/" + name)
+	return strings.TrimSpace(string(value))
+}
+
+// filtersStrictly reports whether rp_filter is 1 on a link. The kernel takes the higher of its own value and that for all.
+func filtersStrictly(link string) bool {
+	return max(linkSetting(link, "rp_filter"), linkSetting("all", "rp_filter")) == "1"
+}
+
 // validMark is the setting src_valid_mark of a link. With it, the check of a packet's reverse path heeds the packet's mark.
 type validMark struct{ link steering.LinkIndex }
 
@@ -160,11 +173,7 @@ func (validMark) String() string { return "the setting src_valid_mark" }
 
 func (v validMark) off() bool {
 	link, err := netlink.LinkByIndex(int(v.link))
-	if err != nil {
-		return false
-	}
-	value, _ := os.ReadFile("/proc/sys/net/ipv4/conf/" + link.Attrs().Name + "/src_valid_mark")
-	return strings.TrimSpace(string(value)) == "0"
+	return err == nil && linkSetting(link.Attrs().Name, "src_valid_mark") == "0"
 }
 
 func (v validMark) add() error {

@@ -24,6 +24,7 @@ const MaxPaths = 1<<(maxMarkBits-1) - 1
 const minMarkBits, maxMarkBits = 2, 8
 
 // Flag is set on a connection that has a Path. On a packet, it says that the packet came in by the link that it must leave by.
+// A reply then has its Path's number too, and a request has none.
 func (m Marks) Flag() uint32 { return 1 << (bits.Len32(uint32(m)) - 1) }
 
 // Numbers is the bits below the Flag.

@@ -76,6 +76,15 @@ func (p *Program) SetPaths(paths [2][]Path) {
 	p.Set(owner{of: steering.Paths}, entries)
 }
 
+// SetStrictLinks replaces the links of IPv4 paths that have strict rp_filter.
+func (p *Program) SetStrictLinks(links []steering.LinkIndex) {
+	var entries []steering.Entry
+	for _, link := range links {
+		entries = append(entries, steering.Entry{Key: steering.Key{Map: steering.StrictLinks, Family: iprange.IPv4, Link: link}})
+	}
+	p.Set(owner{of: steering.StrictLinks}, entries)
+}
+
 // SetAddress replaces an Address. With nil, the node leaves the address alone.
 func (p *Program) SetAddress(addr netip.Addr, a *Address) {
 	var entries []steering.Entry

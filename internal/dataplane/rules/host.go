@@ -42,7 +42,7 @@ func hostChains(f iprange.Family) []chain {
 			rule(in(steering.Announced, destination[f]), valueIn(steering.PingTarget, protocol),
 				terms{&expr.NAT{Type: expr.NATTypeDestNAT, Family: natFamily[f], RegAddrMin: firstRegister}}),
 		}},
-		{"unserved", forUs(nil, "refuse")},
+		{"unserved", append(forUs(nil, "refuse"), rule(in(steering.StrictLinks, link), goTo("turn_back")))},
 		{"refuse", []terms{
 			rule(isOwn, accept),
 			// kube-proxy has no rule for it yet, or a CNI will hand it to a proxy.

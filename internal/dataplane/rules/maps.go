@@ -60,6 +60,7 @@ var layouts = [steering.Maps]layout{
 	steering.OpenPorts:    {"open_ports", []part{addrPart, protocolPart, portPart}, noPart},
 	steering.Paths:        {"paths", []part{markPart}, pathPart},
 	steering.PathLinks:    {"path_links", []part{linkPart, markPart}, noPart},
+	steering.StrictLinks:  {"strict_links", []part{linkPart}, noPart},
 	steering.Arrivals:     {"arrivals", []part{linkPart, addrPart}, pathPart},
 	steering.Sources:      {"sources", []part{addrPart}, pathPart},
 	steering.Inside:       {"inside", []part{addrPart}, noPart},

@@ -30,6 +30,14 @@ func markConnection(mask, value uint32) terms {
 	return append(connectionMark.with(mask, value), &expr.Ct{Key: expr.CtKeyMARK, SourceRegister: true, Register: firstRegister})
 }
 
+// routedByLink is zero unless the node's route to one of the packet's addresses goes by the link that it has come in by.
+func routedByLink(lookup expr.Fib) field {
+	return field{4, func(reg uint32) terms {
+		lookup.Register, lookup.FlagIIF, lookup.ResultOIF = reg, true, true
+		return terms{&lookup}
+	}}
+}
+
 func pathChain(number steering.ID) string { return fmt.Sprint("path_", number) }
 
 func pathChains(f iprange.Family, marks host.Marks) []chain {
@@ -47,8 +55,12 @@ func pathChains(f iprange.Family, marks host.Marks) []chain {
 			jumpBy(steering.Paths, connectionMark.bits(marks.Numbers())),
 			rule(in(steering.PathLinks, link, packetMark.bits(marks.Numbers())), markPacket(marks.Flag(), marks.Flag())),
 		}},
+		// kube-proxy has chosen a Pod behind the link that the request has come in by, and the node's own route to the client is elsewhere.
+		{"turn_back", []terms{rule(hasPath, packetMark.has(marks.Numbers()), direction.is(original), conntrack(expr.CtKeySTATUS).has(dnat),
+			routedByLink(expr.Fib{FlagDADDR: true}).compare(expr.CmpOpNeq, native(0)...), routedByLink(expr.Fib{FlagSADDR: true}).is(native(0)...),
+			markPacket(uint32(marks), marks.Flag()))}},
 		// The route has been chosen. A tunnel to another node would route its own packet by the mark too.
-		{"guard", []terms{rule(hasPath, packetMark.has(marks.Numbers()), running(relayLeaseSet), markPacket(uint32(marks), 0)), noReturn(f)}},
+		{"guard", []terms{rule(hasPath, packetMark.has(uint32(marks)), running(relayLeaseSet), markPacket(uint32(marks), 0)), noReturn(f)}},
 	}
 	for number := steering.ID(1); number <= marks.Paths(); number++ {
 		chains = append(chains, chain{pathChain(number), []terms{

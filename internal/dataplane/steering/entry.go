@@ -35,6 +35,7 @@ const (
 	OpenPorts    // address and port, of a Service that has endpoints
 	Paths        // a path's number: the path
 	PathLinks    // link and a path's number
+	StrictLinks  // a path's link that has strict rp_filter
 	Arrivals     // link and address: the path by which its replies leave
 	Sources      // address: that path
 	Inside       // the address of a Pod or a node
