@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 
+	attributes "github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -40,20 +41,26 @@ func Of(index int) ([]netlink.Addr, error) {
 }
 
 func parse(message []byte) (netlink.Addr, bool) {
+	if len(message) < unix.SizeofIfAddrmsg {
+		return netlink.Addr{}, false
+	}
 	header := nl.DeserializeIfAddrmsg(message)
-	attributes, _ := nl.ParseRouteAttr(message[header.Len():]) // Without any, it reports false.
+	decoder, err := attributes.NewAttributeDecoder(message[header.Len():])
+	if err != nil {
+		return netlink.Addr{}, false
+	}
 	var ip net.IP
 	bits := int(header.Prefixlen)
-	for _, a := range attributes {
-		if a.Attr.Type != unix.IFA_ADDRESS && a.Attr.Type != unix.IFA_LOCAL {
+	for decoder.Next() {
+		if decoder.Type() != unix.IFA_ADDRESS && decoder.Type() != unix.IFA_LOCAL {
 			continue
 		}
 		// If the two differ, IFA_ADDRESS and the prefix length are those of the link's other end.
-		if ip != nil && !ip.Equal(a.Value) {
+		if ip != nil && !ip.Equal(decoder.Bytes()) {
 			bits = 8 * len(ip)
 		}
-		if ip == nil || a.Attr.Type == unix.IFA_LOCAL {
-			ip = a.Value
+		if ip == nil || decoder.Type() == unix.IFA_LOCAL {
+			ip = decoder.Bytes()
 		}
 	}
 	network := &net.IPNet{IP: ip, Mask: net.CIDRMask(bits, 8*len(ip))}

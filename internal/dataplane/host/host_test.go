@@ -76,3 +76,23 @@ func TestPodRangesNeverOverlap(t *testing.T) {
 		t.Errorf("got %v, want %s", got, want)
 	}
 }
+
+// FuzzMarks requires that each path of an accepted mask has a mark of its own, inside the mask and apart from the flag.
+func FuzzMarks(f *testing.F) {
+	f.Add("0x7c")
+	f.Add("0xff000000")
+	f.Fuzz(func(t *testing.T, text string) {
+		var m, again Marks
+		if m.UnmarshalText([]byte(text)) != nil {
+			return
+		}
+		if written, _ := m.MarshalText(); again.UnmarshalText(written) != nil || again != m || m.Paths() < 1 || m.Paths() > MaxPaths {
+			t.Fatalf("%#x came back as %#x, with %d paths", m, again, m.Paths())
+		}
+		for number := range m.Paths() {
+			if mark := m.Of(number + 1); mark <= m.Of(number) || mark&^m.Numbers() != 0 {
+				t.Fatalf("path %d of %#x has the mark %#x", number+1, m, mark)
+			}
+		}
+	})
+}

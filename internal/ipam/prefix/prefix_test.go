@@ -3,6 +3,7 @@ package prefix
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -106,4 +107,24 @@ func TestAMomentsDisagreementChangesNothing(t *testing.T) {
 	if changed, _ := new(Follower).Follow(model, nodesOf("+b"), now); !changed[pool].Equal(prefixesOf("b")) {
 		t.Errorf("a new leader has %v", changed)
 	}
+}
+
+// FuzzChoose requires that no text in two nodes' reports gives a pool a prefix that it may not follow, or keeps it moving.
+func FuzzChoose(f *testing.F) {
+	f.Add("2001:db8:b::1/64", string(v1alpha1.PrefixAdvertised), "2001:db8:a::/64", string(v1alpha1.PrefixDeprecated))
+	f.Add("::ffff:192.0.2.0/64", string(v1alpha1.PrefixConfigured), "fd00::/64", string(v1alpha1.PrefixAdvertised))
+	model := modelOf("a")
+	f.Fuzz(func(t *testing.T, first, firstState, second, secondState string) {
+		seen := []v1alpha1.LinkPrefix{
+			{Link: "eth0", Prefix: first, State: v1alpha1.PrefixState(firstState)}, {Link: "eth0", Prefix: second, State: v1alpha1.PrefixState(secondState)},
+		}
+		p, nodes := *model.Pool(pool.Name), []Node{{Prefixes: seen}, {Prefixes: seen[:1]}}
+		p.Prefixes = Choose(&p, nodes)
+		if now := p.Prefixes.Current; !p.AllowsPrefix(now) || now != now.Masked() || slices.Contains(p.Prefixes.Retired, now) {
+			t.Fatalf("it chooses %v", p.Prefixes)
+		}
+		if again := Choose(&p, nodes); !again.Equal(p.Prefixes) {
+			t.Fatalf("it chooses %v, and then %v", p.Prefixes, again)
+		}
+	})
 }
