@@ -58,6 +58,7 @@ linters:
             - "**/internal/config/installation/**"
             - "**/internal/dataplane/host/**"
             - "**/internal/dataplane/steering/**"
+            - "**/internal/datagram/**"
             - "**/internal/dhcp/lease/**"
             - "**/internal/dhcp/wire/**"
             - "**/internal/ipam/**"
@@ -94,6 +95,7 @@ linters:
             - berthlb.io/berth/internal/controller/desired
             - berthlb.io/berth/internal/config/installation
             - berthlb.io/berth/internal/dataplane/steering
+            - berthlb.io/berth/internal/datagram
             - berthlb.io/berth/internal/dhcp/wire
             - berthlb.io/berth/internal/ipam
             - berthlb.io/berth/internal/iprange
@@ -222,7 +224,7 @@ linters:
     rules:
       # The same packages as in depguard's rule "pure".
       - linters: [forbidigo]
-        path-except: ^internal/((announce|ipam|iprange|bgp/routes|cli/(convert|explain|moves|plan|validate)|config/(document|installation|legacy|manifest|staticfile|yamltree)|controller/desired|dataplane/(host|steering)|dhcp/(lease|wire)|kube/(inventory|machine|object|service)|layer2/(failover|message|neighbor|prefixes/heard)|listener/binding|provider/balancer)/|(config|cli/migration|cli/snapshot)/[^/]*$)
+        path-except: ^internal/((announce|datagram|ipam|iprange|bgp/routes|cli/(convert|explain|moves|plan|validate)|config/(document|installation|legacy|manifest|staticfile|yamltree)|controller/desired|dataplane/(host|steering)|dhcp/(lease|wire)|kube/(inventory|machine|object|service)|layer2/(failover|message|neighbor|prefixes/heard)|listener/binding|provider/balancer)/|(config|cli/migration|cli/snapshot)/[^/]*$)
       - {linters: [forbidigo], path: _test\.go$}
 
 issues:

@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"berthlb.io/berth/internal/bgp/sockopt"
+	"berthlb.io/berth/internal/datagram"
 )
 
 // routerRefresh is how long the router's MAC is used before it is looked up again.
@@ -43,12 +43,12 @@ func (s *Session) openEcho() (*echoer, error) {
 	payload := make([]byte, 16)
 	rand.Read(payload)
 	e := &echoer{packet: echoPacket(s.path.Local, payload)}
-	protocol, family, header := unix.ETH_P_IPV6, netlink.FAMILY_V6, ipv6Header
+	protocol, family, header := unix.ETH_P_IPV6, netlink.FAMILY_V6, datagram.IPv6Len
 	if s.path.Local.Is4() {
-		protocol, family, header = unix.ETH_P_IP, netlink.FAMILY_V4, ipv4Header
+		protocol, family, header = unix.ETH_P_IP, netlink.FAMILY_V4, datagram.IPv4Len
 	}
 	filter, err := bpf.Assemble([]bpf.Instruction{
-		bpf.LoadAbsolute{Off: uint32(header + udpHeader), Size: 4},
+		bpf.LoadAbsolute{Off: uint32(header + datagram.UDPLen), Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: binary.BigEndian.Uint32(payload), SkipTrue: 1},
 		bpf.RetConstant{Val: uint32(len(e.packet))},
 		bpf.RetConstant{},
@@ -129,33 +129,8 @@ func forwards(path Path) bool {
 	return bytes.HasPrefix(value, []byte("1"))
 }
 
-const ipv4Header, ipv6Header, udpHeader = 20, 40, 8
-
 // echoPacket returns an IP packet from an address to itself.
 func echoPacket(own netip.Addr, payload []byte) []byte {
-	be, length, addrs := binary.BigEndian, byte(udpHeader+len(payload)), slices.Repeat(own.AsSlice(), 2)
-	udp := slices.Concat(be.AppendUint16(be.AppendUint16(nil, firstSourcePort), echoPort), []byte{0, length, 0, 0}, payload)
-	// A sum of zero is sent as all ones (RFC 768).
-	sum := checksum(slices.Concat(addrs, []byte{0, unix.IPPROTO_UDP, 0, length}, udp))
-	if be.PutUint16(udp[6:], sum); sum == 0 {
-		be.PutUint16(udp[6:], 0xffff)
-	}
-	if own.Is6() {
-		return slices.Concat([]byte{6<<4 | sockopt.NetworkControl>>4, 0, 0, 0, 0, length, unix.IPPROTO_UDP, maxTTL}, addrs, udp)
-	}
-	ip := slices.Concat([]byte{4<<4 | ipv4Header/4, sockopt.NetworkControl, 0, ipv4Header + length, 0, 0, 0, 0, maxTTL, unix.IPPROTO_UDP, 0, 0}, addrs)
-	be.PutUint16(ip[10:], checksum(ip))
-	return append(ip, udp...)
-}
-
-// checksum is that of RFC 1071, for an even number of bytes.
-func checksum(b []byte) uint16 {
-	var sum uint32
-	for word := range slices.Chunk(b, 2) {
-		sum += uint32(binary.BigEndian.Uint16(word))
-	}
-	for sum > 0xffff {
-		sum = sum>>16 + sum&0xffff
-	}
-	return ^uint16(sum)
+	from, to := netip.AddrPortFrom(own, firstSourcePort), netip.AddrPortFrom(own, echoPort)
+	return datagram.Header{From: from, To: to, TrafficClass: sockopt.NetworkControl, TTL: maxTTL}.Wrap(payload)
 }

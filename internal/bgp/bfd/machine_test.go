@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"berthlb.io/berth/internal/config"
+	"berthlb.io/berth/internal/datagram"
 )
 
 const ms = time.Millisecond
@@ -178,7 +179,7 @@ func TestEchoPacketsHaveRightChecksums(t *testing.T) {
 		p := echoPacket(own, []byte("0123456789abcdef"))
 		// Both addresses lie just before the UDP header.
 		pseudo := append(bytes.Clone(p[len(p)-24-2*own.BitLen()/8:]), 0, 17, 0, 24)
-		if checksum(pseudo) != 0 || own.Is4() && checksum(p[:ipv4Header]) != 0 {
+		if datagram.Checksum(pseudo) != 0 || own.Is4() && datagram.Checksum(p[:datagram.IPv4Len]) != 0 {
 			t.Errorf("%s: %x", own, p)
 		}
 	}

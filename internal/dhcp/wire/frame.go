@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/net/bpf"
 
+	"berthlb.io/berth/internal/datagram"
 	"berthlb.io/berth/internal/layer2/neighbor"
 )
 
@@ -18,13 +19,13 @@ const (
 	serverPort, clientPort = 67, 68
 
 	// The length of an IPv4 header without options, and offsets in it (RFC 791).
-	ipLen, ipTotal, ipFragment, ipTTL, ipProtocol, ipChecksum, ipSource = 20, 2, 6, 8, 9, 10, 12
+	ipLen, ipTotal, ipFragment, ipProtocol = datagram.IPv4Len, 2, 6, 9
 	// fragmented covers the flag "more fragments" and the offset.
 	fragmented = 0x3fff
 	// The length of a UDP header, and offsets in it (RFC 768).
-	udpLen, udpDestination, udpTotal, udpChecksum = 8, 2, 4, 6
+	udpLen, udpDestination, udpTotal = datagram.UDPLen, 2, 4
 
-	protocolUDP, defaultTTL = 17, 64
+	defaultTTL = 64
 )
 
 var everyone = netip.AddrFrom4([4]byte{255, 255, 255, 255})
@@ -33,7 +34,7 @@ var everyone = netip.AddrFrom4([4]byte{255, 255, 255, 255})
 func Filter() []bpf.Instruction {
 	return []bpf.Instruction{
 		bpf.LoadAbsolute{Off: neighbor.HeaderLen + ipProtocol, Size: 1},
-		bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: protocolUDP, SkipTrue: 7},
+		bpf.JumpIf{Cond: bpf.JumpNotEqual, Val: datagram.ProtocolUDP, SkipTrue: 7},
 		bpf.LoadAbsolute{Off: neighbor.HeaderLen + ipFragment, Size: 2},
 		bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: fragmented, SkipTrue: 5},
 		bpf.LoadMemShift{Off: neighbor.HeaderLen},
@@ -47,23 +48,8 @@ func Filter() []bpf.Instruction {
 
 // frame wraps a payload in UDP, IPv4 and Ethernet. An invalid address is sent as 0.0.0.0.
 func frame(source, destination neighbor.MAC, from, to netip.AddrPort, payload []byte) []byte {
-	put := binary.BigEndian.PutUint16
-	ip, udp := make([]byte, ipLen), slices.Concat(make([]byte, udpLen), payload)
-	ip[0], ip[ipTTL], ip[ipProtocol] = 4<<4|ipLen/4, defaultTTL, protocolUDP
-	put(ip[ipTotal:], uint16(ipLen+len(udp)))
-	copy(ip[ipSource:], from.Addr().AsSlice())
-	copy(ip[ipSource+4:], to.Addr().AsSlice())
-	put(ip[ipChecksum:], checksum(ip))
-
-	put(udp, from.Port())
-	put(udp[udpDestination:], to.Port())
-	put(udp[udpTotal:], uint16(len(udp)))
-	sum := checksum(slices.Concat(ip[ipSource:], []byte{0, protocolUDP}, udp[udpTotal:udpChecksum], udp))
-	if sum == 0 {
-		sum = math.MaxUint16 // Zero would mean that there is none.
-	}
-	put(udp[udpChecksum:], sum)
-	return slices.Concat(destination[:], source[:], binary.BigEndian.AppendUint16(nil, EtherType), ip, udp)
+	packet := datagram.Header{From: from, To: to, TTL: defaultTTL}.Wrap(payload)
+	return slices.Concat(destination[:], source[:], binary.BigEndian.AppendUint16(nil, EtherType), packet)
 }
 
 // unframe returns a frame's UDP payload and destination port. It does not check the UDP checksum,
@@ -76,7 +62,7 @@ func unframe(b []byte) (payload []byte, port uint16, ok bool) {
 	ip := b[neighbor.HeaderLen:]
 	header, total := int(ip[0]&0xf)*4, int(get(ip[ipTotal:]))
 	if ip[0]>>4 != 4 || header < ipLen || total < header+udpLen || total > len(ip) ||
-		ip[ipProtocol] != protocolUDP || get(ip[ipFragment:])&fragmented != 0 || checksum(ip[:header]) != 0 {
+		ip[ipProtocol] != datagram.ProtocolUDP || get(ip[ipFragment:])&fragmented != 0 || datagram.Checksum(ip[:header]) != 0 {
 		return nil, 0, false
 	}
 	udp := ip[header:total]
@@ -85,16 +71,4 @@ func unframe(b []byte) (payload []byte, port uint16, ok bool) {
 		return nil, 0, false
 	}
 	return udp[udpLen:length], get(udp[udpDestination:]), true
-}
-
-// checksum is that of RFC 1071.
-func checksum(b []byte) uint16 {
-	var sum uint32
-	for i, octet := range b {
-		sum += uint32(octet) << (8 * (1 - i%2))
-	}
-	for sum > math.MaxUint16 {
-		sum = sum>>16 + sum&math.MaxUint16
-	}
-	return ^uint16(sum)
 }

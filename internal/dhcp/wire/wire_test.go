@@ -53,6 +53,7 @@ func TestRenewalGoesToTheServerAndDoesNotNameIt(t *testing.T) {
 	if p := decoded(t, m); p.ServerIdentifier() != nil || p.IsBroadcast() {
 		t.Errorf("it is %s", p.Summary())
 	}
+	const ipSource = 12
 	if got, want := m.Frame()[neighbor.HeaderLen+ipSource:][:8], slices.Concat(leased.AsSlice(), server.AsSlice()); !slices.Equal(got, want) {
 		t.Errorf("its addresses are %v", got)
 	}
