@@ -111,6 +111,11 @@ spec:
                   row. Each doubles the pause before the client asks again.
                 format: int32
                 type: integer
+              durationSeconds:
+                description: DurationSeconds is how long the server has granted the
+                  lease for. Nodes whose clocks disagree go by this.
+                format: int64
+                type: integer
               endsAt:
                 description: EndsAt is its end.
                 format: date-time
