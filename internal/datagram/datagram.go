@@ -11,8 +11,10 @@ import (
 
 // The lengths of the headers, without options, and UDP's protocol number.
 const (
-	IPv4Len, IPv6Len, UDPLen = 20, 40, 8
-	ProtocolUDP              = 17
+	IPv4Len     = 20
+	IPv6Len     = 40
+	UDPLen      = 8
+	ProtocolUDP = 17
 )
 
 // Header is what a sender chooses. Both addresses are of one IP family. An invalid one is sent as 0.0.0.0.
