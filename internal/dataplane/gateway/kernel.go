@@ -1,8 +1,10 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -16,6 +18,8 @@ import (
 // kernel keeps the routes, rules and neighbour entries of the paths.
 type kernel struct {
 	Settings
+	// earlierTable is the FirstTable of the speaker that has left the paths.
+	earlierTable uint32
 	// installed is what this speaker or an earlier one has added.
 	installed map[item]bool
 }
@@ -29,11 +33,20 @@ type item interface {
 
 // readKernel finds what an earlier speaker has left. Every path has a rule, so the routes are read only if there is one.
 func readKernel(s Settings) *kernel {
-	k := &kernel{s, map[item]bool{}}
+	k := &kernel{s, s.FirstTable, map[item]bool{}}
 	for f := range netlinkFamily {
-		ours := slices.DeleteFunc(listRules(iprange.Family(f)), func(r netlink.Rule) bool { return !k.owns(r.Protocol, r.Table) })
+		rules := listRules(iprange.Family(f))
+		if i := slices.IndexFunc(rules, func(r netlink.Rule) bool {
+			return r.Protocol == RouteProtocol && r.Priority == endPriority && r.Mark == s.signature()
+		}); i >= 0 {
+			k.earlierTable = uint32(rules[i].Table)
+		}
+		ours := slices.DeleteFunc(rules, func(r netlink.Rule) bool { return !k.owns(r.Protocol, r.Table) })
 		for _, r := range ours {
-			k.installed[ruleOf(iprange.Family(f), r)] = true
+			found := ruleOf(iprange.Family(f), r)
+			if k.installed[found] = true; found.priority == clientPriority {
+				k.installed[podRule(found)] = true
+			}
 		}
 		if len(ours) == 0 {
 			continue
@@ -50,7 +63,8 @@ func readKernel(s Settings) *kernel {
 }
 
 func (k *kernel) owns(protocol uint8, table int) bool {
-	return protocol == RouteProtocol && table >= int(k.FirstTable) && table < int(k.FirstTable)+TableCount
+	from := func(first uint32) bool { return table >= int(first) && table < int(first)+TableCount }
+	return protocol == RouteProtocol && (from(k.FirstTable) || from(k.earlierTable))
 }
 
 func (k *kernel) inherit(r route) {
@@ -67,25 +81,37 @@ func (k *kernel) inherit(r route) {
 func (k *kernel) paths() map[place]steering.ID {
 	numbers := map[place]steering.ID{}
 	for it := range k.installed {
-		if r, isRoute := it.(route); isRoute && r.via.IsValid() && r.table-k.FirstTable <= uint32(k.Marks.Paths()) {
-			numbers[place{r.via, r.link}] = steering.ID(r.table - k.FirstTable)
+		if r, isRoute := it.(route); isRoute && r.via.IsValid() && r.table-k.earlierTable <= uint32(k.Marks.Paths()) {
+			numbers[place{r.via, r.link}] = steering.ID(r.table - k.earlierTable)
 		}
 	}
 	return numbers
 }
 
-// usableNumbers leaves out those whose mark another program's rule would match.
-func (k *kernel) usableNumbers(f iprange.Family) (numbers []steering.ID) {
+// foreignMarks returns a test of whether another program's rule would match a mark. Another installation counts only by its paths.
+func (k *kernel) foreignMarks(f iprange.Family) func(mark uint32) bool {
 	foreign := slices.DeleteFunc(listRules(f), func(r netlink.Rule) bool {
-		return k.owns(r.Protocol, r.Table) || r.Mark == 0 || r.Mask == nil || r.Invert
+		return k.owns(r.Protocol, r.Table) || r.Protocol == RouteProtocol && r.Priority != lookupPriority || r.Mark == 0 || r.Mask == nil || r.Invert
 	})
+	return func(mark uint32) bool {
+		return slices.ContainsFunc(foreign, func(r netlink.Rule) bool { return mark&*r.Mask == r.Mark })
+	}
+}
+
+// usableNumbers leaves out those whose mark is foreign.
+func (k *kernel) usableNumbers(f iprange.Family) (numbers []steering.ID) {
+	foreign := k.foreignMarks(f)
 	for number := steering.ID(1); number <= k.Marks.Paths(); number++ {
-		mark := k.Marks.Of(number)
-		if !slices.ContainsFunc(foreign, func(r netlink.Rule) bool { return mark&*r.Mask == r.Mark || (mark|k.Marks.Flag())&*r.Mask == r.Mark }) {
+		if mark := k.Marks.Of(number); !foreign(mark) && !foreign(mark|k.Marks.Flag()) {
 			numbers = append(numbers, number)
 		}
 	}
 	return numbers
+}
+
+// strict reports whether a path needs the rules for strict rp_filter, and their mark is free.
+func (k *kernel) strict(p *path) bool {
+	return p.addr.Is4() && filtersStrictly(p.via.Name) && !k.foreignMarks(iprange.IPv4)(k.Marks.Flag())
 }
 
 // sync adds everything again, since the kernel drops routes when a link goes down, and network managers
@@ -98,12 +124,12 @@ func (k *kernel) sync(paths []*path) map[place]error {
 			wanted[it] = true
 		}
 	}
-	for it := range k.installed {
+	for _, it := range slices.SortedFunc(maps.Keys(k.installed), func(a, b item) int { return cmp.Compare(removalOrder(a), removalOrder(b)) }) {
 		if !wanted[it] && !replaced(it, wanted) {
 			_ = it.remove() // It may have gone with its link.
 		}
 	}
-	k.installed = wanted
+	k.installed, k.earlierTable = wanted, k.FirstTable
 	errs := map[place]error{}
 	for i, p := range paths {
 		for _, it := range ofPath[i] {
@@ -113,6 +139,12 @@ func (k *kernel) sync(paths []*path) map[place]error {
 		}
 	}
 	return errs
+}
+
+// removalOrder takes the last rule away last, since the next speaker finds all else by it.
+func removalOrder(it item) int {
+	r, _ := it.(rule)
+	return r.priority
 }
 
 // replaced reports whether an item is a neighbour entry whose MAC changes. Removing it first would lose packets.
@@ -145,8 +177,21 @@ func (k *kernel) itemsOf(p *path) (items []item) {
 	// A packet that has come in by the link is on its way to a Pod, and keeps to the node's own routes. The check of its
 	// reverse path looks as if it came by another link. A reply that has come in by the link has the flag.
 	mark := k.Marks.Of(p.number)
-	return append(items,
-		rule{family: f, priority: endPriority, table: k.FirstTable},
+	items = append(items,
+		rule{family: f, priority: endPriority, table: k.FirstTable, mark: k.signature()},
 		rule{family: f, priority: skipPriority, table: table, mark: mark, mask: uint32(k.Marks), from: p.via.Name},
 		rule{family: f, priority: lookupPriority, table: table, mark: mark, mask: k.Marks.Numbers()})
+	if p.strict {
+		// A request that leaves by the link again has the flag alone. Its route and its reverse path then differ only in
+		// their destination. The node has a route of its own to the Pod, and the gateway stands in for its default route.
+		toClient := rule{family: f, priority: clientPriority, table: table, mark: k.Marks.Flag(), mask: uint32(k.Marks), from: p.via.Name}
+		items = append(items, toClient, podRule(toClient))
+	}
+	return items
+}
+
+// podRule returns the rule that goes before one with clientPriority. It tries the node's own routes, but for the default.
+func podRule(toClient rule) rule {
+	toClient.priority, toClient.table = podPriority, unix.RT_TABLE_MAIN
+	return toClient
 }
