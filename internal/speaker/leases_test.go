@@ -61,7 +61,7 @@ func withLessee(t *testing.T, story func(*lessee)) {
 		d.Client, err = kube.NewClient(l.api.Client("a").Config(), d.Logger, d.Registry)
 		l.must(err)
 		o, wake := Options{node: "a"}, kube.NewSignal()
-		l.shared = shared{d, o, wake, newCluster(d, o, wake), newWriters(d, o.node)}
+		l.shared = shared{d, o, wake, newCluster(d, o, wake), newWriters(d, o.node, wake)}
 		defer kube.Background(t.Context(), l.cluster.Run)()
 		story(l)
 	})
