@@ -148,3 +148,14 @@ func TestRestoredServicesWaitForTheirPools(t *testing.T) {
 	w.expect("had-none", "10.0.0.2", allocator.Allocated)
 	w.expect("copied", "10.0.0.3", allocator.Allocated)
 }
+
+func TestAQuotaOfOneGoesToTheFamilyThatIsMoving(t *testing.T) {
+	w := newWorld(t)
+	w.pool("p", "2001:db8::")
+	w.put("web", preferBoth)
+	w.expect("web", "2001:db8::", allocator.PartlyAllocated)
+	w.pool("q", "10.0.0.1, 2001:db8::1", "autoAssign: false")
+	w.policy("one", "ipAddressPools: [q], maxAddressesPerNamespace: 1")
+	w.put("web", preferBoth, fromPool("q"))
+	w.expect("web", "2001:db8::1", allocator.PartlyAllocated)
+}

@@ -216,7 +216,8 @@ func (t *trial) pickAny() *condition {
 				t.pickFromPools(pools, f)
 			}
 		}
-		if len(t.missing()) > 0 {
+		// If only one family fits, that is the one which the Service has already, so that it can move.
+		if f := missing[0]; len(t.missing()) > 0 && (!t.picks[f].IsValid() || !t.addr(f).IsValid() || t.addr(1-f).IsValid()) {
 			t.picks = picks
 		}
 	}
