@@ -300,15 +300,14 @@ func TestAnAdvertisementMayComeAMomentAfterItsPool(t *testing.T) {
 	})
 }
 
-func TestAMoveToAPoolOfOtherHostsLeavesNoAddress(t *testing.T) {
+func TestAMoveToAPoolOfOtherHostsCostsNoAddress(t *testing.T) {
 	onLAN(t, func(l *lan) {
 		l.occupy(spare.v4...)
 		l.start("")
 		l.expose("blue/web")
 		l.works("blue/web", "192.0.2.1")
 		l.edit("blue/web", note(poolNote, spare.name))
-		l.expect("blue/web", "", v1alpha1.ConditionAllocated, "PoolFull", "other hosts have 2")
-		l.edit("blue/web", note(poolNote, ""), note(requestNote, "192.0.2.1"))
-		l.works("blue/web", "192.0.2.1")
+		l.expect("blue/web", "192.0.2.1", v1alpha1.ConditionAllocated, "PoolFull", "other hosts have 2")
+		l.expect("blue/web", "192.0.2.1", v1alpha1.ConditionAnnounced, "Announced", "layer 2")
 	})
 }
