@@ -51,8 +51,22 @@ type PodListener struct {
 	// Withdrawn says that the volume must show no address.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 
-	// Lost lists the addresses that the Pod was given, and that no longer lead to it.
+	// Lost lists the addresses that the Pod may have read, and that no longer lead to it.
 	Lost []IngressAddress `json:"lost,omitempty"`
+
+	// Unread lists the addresses that came while the Pod ran, and with which none of its containers has started.
+	Unread []UnreadAddress `json:"unread,omitempty"`
+}
+
+// UnreadAddress is an address, with the time for which a volume has shown it.
+type UnreadAddress struct {
+	IngressAddress `json:",inline"`
+
+	// Since is when the volume first got the address.
+	Since metav1.Time `json:"since"`
+
+	// Until is when the volume lost the address. It is absent while the volume has it.
+	Until *metav1.Time `json:"until,omitempty"`
 }
 
 // PodListenersList is a list of PodListeners objects.

@@ -92,14 +92,14 @@ type decider struct {
 // Decide returns what to write. Nothing in its arguments is changed.
 func Decide(cluster *Cluster, ns *Namespace, now time.Time) Plan {
 	d := &decider{cluster: cluster, ns: ns, now: now, backendNodes: map[string][]string{}, wanted: map[string]*v1alpha1.Listener{}}
-	mounts, nodesByClaim := map[*Pod][]mount{}, map[string][]string{}
+	mounts, podsByClaim := map[*Pod][]mount{}, map[string][]*Pod{}
 	pods := sorted(ns.Pods)
 	slices.SortStableFunc(pods, func(a, b *Pod) int { return a.Created.Compare(b.Created) })
 	for _, pod := range pods {
 		mounts[pod] = d.mountsOf(pod)
 		for _, m := range mounts[pod] {
 			if m.claim != nil {
-				nodesByClaim[m.claim.Name] = append(nodesByClaim[m.claim.Name], pod.Node)
+				podsByClaim[m.claim.Name] = append(podsByClaim[m.claim.Name], pod)
 			}
 		}
 	}
@@ -109,7 +109,7 @@ func Decide(cluster *Cluster, ns *Namespace, now time.Time) Plan {
 		}
 	}
 	for _, claim := range sorted(ns.Claims) {
-		d.provision(claim, nodesByClaim[claim.Name])
+		d.provision(claim, podsByClaim[claim.Name])
 	}
 	for _, pv := range sorted(ns.Volumes) {
 		if Reclaimable(pv) {

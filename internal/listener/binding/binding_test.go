@@ -23,11 +23,12 @@ type world struct {
 	Cluster
 	Namespace
 	uids int
+	now  time.Time
 }
 
 func newWorld(t *testing.T, class v1alpha1.ListenerClassSpec) *world {
 	w := &world{
-		T: t, Cluster: Cluster{Classes: map[string]*v1alpha1.ListenerClass{"class": {Spec: class}}, Nodes: map[string]*Node{}, Domain: "cluster.local"},
+		T: t, now: time.Unix(1e6, 0), Cluster: Cluster{Classes: map[string]*v1alpha1.ListenerClass{"class": {Spec: class}}, Nodes: map[string]*Node{}, Domain: "cluster.local"},
 		Namespace: Namespace{
 			Name: "shop", Pods: map[string]*Pod{}, Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{},
 			Listeners: map[string]*v1alpha1.Listener{}, Services: map[string]*corev1.Service{}, PodListeners: map[string]*v1alpha1.PodListeners{},
@@ -72,7 +73,7 @@ func store[T metav1.Object](w *world, in map[string]T, objects ...T) {
 func (w *world) settle() {
 	w.Helper()
 	for range 10 {
-		plan := Decide(&w.Cluster, &w.Namespace, time.Unix(1, 0))
+		plan := Decide(&w.Cluster, &w.Namespace, w.now)
 		if plan.Warnings, plan.Evictions, plan.Stranded = nil, nil, nil; reflect.DeepEqual(plan, Plan{}) {
 			return
 		}

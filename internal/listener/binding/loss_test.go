@@ -11,7 +11,7 @@ import (
 
 func (w *world) evicts() bool {
 	w.settle()
-	return len(Decide(&w.Cluster, &w.Namespace, time.Unix(1, 0)).Evictions) > 0
+	return len(Decide(&w.Cluster, &w.Namespace, w.now).Evictions) > 0
 }
 
 func TestAPodIsToldOfALoss(t *testing.T) {
@@ -64,5 +64,47 @@ func TestANodePortIsPartOfTheAddress(t *testing.T) {
 	w.Services["own"].Spec.Ports[0].NodePort = 31000
 	if told := w.told(); format(told.Lost) != "192.0.2.1:30094" || !w.evicts() {
 		t.Errorf("the Pod is told %+v", told)
+	}
+}
+
+func TestAPodIsEvictedOnlyForAnAddressThatItMayHaveRead(t *testing.T) {
+	const first, second, third = "203.0.113.1", "203.0.113.2", "203.0.113.3"
+	start := func(w *world, ago time.Duration) { w.Pods["broker"].Started = w.now.Add(-ago); w.settle() }
+	pass := func(w *world, d time.Duration) { w.now = w.now.Add(d) }
+	andBack := func(w *world) { w.allocate(second); pass(w, 5*time.Second); w.allocate(first) }
+	for name, c := range map[string]struct {
+		story func(*world)
+		evict bool
+	}{
+		"another and back":          {andBack, false},
+		"twice":                     {func(w *world) { andBack(w); pass(w, time.Hour); andBack(w) }, false},
+		"two others and back":       {func(w *world) { w.allocate(third); w.allocate(); andBack(w) }, false},
+		"one more for a while":      {func(w *world) { w.allocate(first, second); pass(w, time.Hour); w.allocate(first) }, false},
+		"a restart long after":      {func(w *world) { andBack(w); pass(w, time.Hour); start(w, 0) }, false},
+		"a real loss afterwards":    {func(w *world) { andBack(w); w.allocate(third) }, true},
+		"a start just before":       {func(w *world) { start(w, 20*time.Second); andBack(w) }, true},
+		"a start in between":        {func(w *world) { w.allocate(second); pass(w, time.Hour); start(w, 0); w.allocate(first) }, true},
+		"one that is reported late": {func(w *world) { andBack(w); pass(w, time.Hour); start(w, time.Hour+time.Second) }, true},
+		"a start in its second time": {func(w *world) {
+			andBack(w)
+			pass(w, time.Hour)
+			w.allocate(second)
+			start(w, 0)
+			w.allocate(first)
+		}, true},
+		"no start is known":   {func(w *world) { w.Pods["broker"].Started = time.Time{}; andBack(w) }, true},
+		"its record was lost": {func(w *world) { clear(w.PodListeners); w.settle(); w.allocate(second) }, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, brokers())
+			w.Pods["broker"].Controlled = true
+			w.allocate(first)
+			start(w, 0)
+			pass(w, time.Hour)
+			c.story(w)
+			if w.evicts() != c.evict {
+				t.Errorf("evicted: %v; the Pod is told %+v", !c.evict, w.told())
+			}
+		})
 	}
 }

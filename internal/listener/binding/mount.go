@@ -185,7 +185,7 @@ func (d *decider) updatePodListeners(pod *Pod, mounts []mount, exposures map[str
 			entry = exposures[listener].seenFrom(pod.Node)
 		}
 		entry.VolumeID, entry.ListenerName = m.id, listener
-		want.Spec.Listeners[m.name] = account(entry, before, exposures[listener], pod.Node)
+		want.Spec.Listeners[m.name] = d.account(entry, before, exposures[listener], pod)
 	}
 	d.restart(pod, want.Spec)
 	if !equality.Semantic.DeepEqual(have, want) {

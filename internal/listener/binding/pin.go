@@ -46,6 +46,13 @@ func (d *decider) stranded(pv *corev1.PersistentVolume) bool {
 	return label != ""
 }
 
+// misplaced reports whether a Pod waits on a node where the kubelet refuses to mount a volume.
+// The scheduler heeds a pin only if the claim was bound when it placed the Pod.
+func (d *decider) misplaced(pod *Pod, pv *corev1.PersistentVolume) bool {
+	n, label := d.cluster.Nodes[pod.Node], pinOf(pv)
+	return pod.Started.IsZero() && n != nil && label != "" && n.Label != label
+}
+
 // unpin deletes a stranded volume, which holds no data. The claim is then Lost, and gets a new
 // volume of the same name. So its Listener and its node ports stay.
 func (d *decider) unpin(pv *corev1.PersistentVolume) {

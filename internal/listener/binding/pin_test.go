@@ -26,6 +26,8 @@ func TestAPinnedClaimOutlivesItsNode(t *testing.T) {
 	stranded("while the node exists", 0)
 	delete(w.Nodes, "a")
 	w.schedule("a")
+	stranded("while a Pod is still bound to the node", 0)
+	w.Pods["broker"].Started = time.Unix(1, 0)
 	stranded("while a Pod is still on the node", 0)
 	clear(w.Pods)
 	stranded("while no Pod needs a node", 0)
@@ -61,5 +63,44 @@ func TestAClaimWhoseChosenNodeIsGoneGetsAVolume(t *testing.T) {
 	w.schedule("b")
 	if w.settle(); pinOf(w.Volumes[volumeOf(w.Claims["own"])]) != "b" {
 		t.Error("the volume is not pinned to the Pod's node")
+	}
+}
+
+// The scheduler ignores the pin of a volume that is not bound yet, and the kubelet then refuses to mount it.
+func TestAPodOnAnotherNodeThanItsPinIsFreed(t *testing.T) {
+	for name, c := range map[string]struct {
+		change         func(*world)
+		replace, evict bool
+		warning        string
+	}{
+		"the pinned node is gone": {change: func(w *world) { delete(w.Nodes, "a") }, replace: true, warning: "PinnedNodeGone"},
+		"the pinned node exists":  {change: func(*world) {}, evict: true, warning: "PinnedElsewhere"},
+		"a bare Pod":              {change: func(w *world) { w.Pods["broker"].Controlled = false }, warning: "PinnedElsewhere"},
+		"it has started":          {change: func(w *world) { delete(w.Nodes, "a"); w.Pods["broker"].Started = time.Unix(1, 0) }},
+		"its node is unknown":     {change: func(w *world) { clear(w.Nodes) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, v1alpha1.ListenerClassSpec{ServiceType: corev1.ServiceTypeNodePort, PinnedNodePorts: true})
+			w.settle()
+			w.schedule("b")
+			w.Pods["broker"].Controlled = true
+			c.change(w)
+			w.settle()
+			plan, warning := Decide(&w.Cluster, &w.Namespace, time.Unix(1, 0)), ""
+			for _, each := range plan.Warnings {
+				warning += each.Reason
+			}
+			if len(plan.Stranded) > 0 != c.replace || len(plan.Evictions) > 0 != c.evict || warning != c.warning {
+				t.Errorf("the plan is %+v", plan)
+			}
+		})
+	}
+}
+
+func TestANewVolumeIsPinnedWhereItsPodIs(t *testing.T) {
+	w := newWorld(t, v1alpha1.ListenerClassSpec{ServiceType: corev1.ServiceTypeNodePort, PinnedNodePorts: true})
+	w.schedule("b") // The restored claim still names a.
+	if w.settle(); pinOf(w.Volumes[volumeOf(w.Claims["own"])]) != "b" {
+		t.Error("the Pod cannot mount its volume")
 	}
 }

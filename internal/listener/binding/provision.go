@@ -15,36 +15,52 @@ import (
 	"berthlb.io/berth/internal/config"
 )
 
-// provision gives a claim its volume, and records on the volume which node the claim's Pod
-// is on. Nodes has the node of each such Pod, and "" for one that waits for a node.
-func (d *decider) provision(claim *corev1.PersistentVolumeClaim, nodes []string) {
+// provision gives a claim its volume, and records on the volume which node the claim's Pods are on.
+func (d *decider) provision(claim *corev1.PersistentVolumeClaim, pods []*Pod) {
 	pv := d.ns.Volumes[volumeOf(claim)]
 	if pv == nil {
 		if claim.DeletionTimestamp != nil || claim.Spec.VolumeName != "" && !lostItsVolume(claim) {
 			return
 		}
-		if err := d.makeVolume(claim); err != nil {
+		if err := d.makeVolume(claim, nodesOf(pods)); err != nil {
 			d.Warnings = append(d.Warnings, Warning{Ref{KindClaim, claim.Name}, claim.UID, "ProvisioningFailed", err.Error()})
 		}
 		return
 	}
 
-	last, wanted := pv.Annotations[annotationLastNode], len(nodes) > 0
-	switch nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == "" }); {
-	case len(nodes) > 0:
-		d.follow(pv, nodes)
-	case wanted && d.stranded(pv):
+	misplaced := slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !d.misplaced(pod, pv) })
+	last, nodes := pv.Annotations[annotationLastNode], nodesOf(slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return slices.Contains(misplaced, pod) }))
+	stranded := len(pods) > 0 && d.stranded(pv)
+	for _, pod := range misplaced {
+		if !stranded && !pod.Terminating {
+			d.evict(pod, "PinnedElsewhere", fmt.Sprintf("its claim %s is pinned to node %s, so the Pod cannot start on this one", claim.Name, pinOf(pv)))
+		}
+	}
+	switch {
+	case stranded && (len(nodes) == 0 || len(misplaced) > 0):
 		d.unpin(pv)
 		d.Warnings = append(d.Warnings, Warning{
 			Ref{KindClaim, claim.Name}, claim.UID, "PinnedNodeGone",
 			fmt.Sprintf("its volume is pinned to node %s, which is gone; the volume is replaced, so that the Pod can run elsewhere", pinOf(pv)),
 		})
+	case len(nodes) > 0:
+		d.follow(pv, nodes)
 	case last != "":
 		// A replica that is offline keeps its place among the addresses.
 		if l := d.listenerOf(claim); l != nil {
 			d.backendNodes[l.Name] = append(d.backendNodes[l.Name], last)
 		}
 	}
+}
+
+// nodesOf leaves out the Pods that wait for a node.
+func nodesOf(pods []*Pod) (nodes []string) {
+	for _, pod := range pods {
+		if pod.Node != "" {
+			nodes = append(nodes, pod.Node)
+		}
+	}
+	return nodes
 }
 
 // follow records that a volume is used on some nodes.
@@ -84,7 +100,7 @@ func (d *decider) listenerOf(claim *corev1.PersistentVolumeClaim) *v1alpha1.List
 	return l
 }
 
-func (d *decider) makeVolume(claim *corev1.PersistentVolumeClaim) error {
+func (d *decider) makeVolume(claim *corev1.PersistentVolumeClaim, nodes []string) error {
 	if ptr.Deref(claim.Spec.VolumeMode, corev1.PersistentVolumeFilesystem) != corev1.PersistentVolumeFilesystem {
 		return errors.New("a listener volume holds files; remove volumeMode")
 	}
@@ -94,6 +110,9 @@ func (d *decider) makeVolume(claim *corev1.PersistentVolumeClaim) error {
 		return err
 	}
 	name, node := volumeOf(claim), claim.Annotations[annotationSelectedNode]
+	if len(nodes) > 0 {
+		node = nodes[0] // A restored claim still names the node of its first Pod.
+	}
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{annotationProvisionedBy: v1alpha1.ListenerDriver, annotationLastNode: node}},
 		Spec: corev1.PersistentVolumeSpec{

@@ -18,9 +18,11 @@ import (
 
 // Pod is a Pod that may have a listener volume.
 type Pod struct {
-	Name, Node  string
-	UID         types.UID
-	Created     time.Time
+	Name, Node string
+	UID        types.UID
+	Created    time.Time
+	// Started is the latest start of any of its containers. It is zero until the kubelet has mounted the volumes.
+	Started     time.Time
 	Terminating bool
 	// Controlled says that a controller would replace it, and Rereads that its program follows its files.
 	Controlled, Rereads bool
@@ -53,13 +55,31 @@ func PodFrom(pod *corev1.Pod) *Pod {
 		return nil
 	}
 	p.Controlled, p.Rereads = metav1.GetControllerOfNoCopy(pod) != nil, pod.Annotations[v1alpha1.ListenerRereadsKey] == "true"
-	p.Ports, p.Mounted = portsOf(pod), map[string]string{}
+	p.Started, p.Ports, p.Mounted = lastStart(pod), portsOf(pod), map[string]string{}
 	for key, value := range pod.Labels {
 		if strings.HasPrefix(key, mountPrefix) {
 			p.Mounted[key] = value
 		}
 	}
 	return p
+}
+
+func lastStart(pod *corev1.Pod) (last time.Time) {
+	see := func(t metav1.Time) {
+		if t.After(last) {
+			last = t.Time
+		}
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		for _, state := range []corev1.ContainerState{c.State, c.LastTerminationState} {
+			if state.Running != nil {
+				see(state.Running.StartedAt)
+			} else if state.Terminated != nil {
+				see(state.Terminated.StartedAt)
+			}
+		}
+	}
+	return last
 }
 
 // portsOf returns those of the containers that run as long as the Pod, by name.
