@@ -45,7 +45,8 @@ func (t *term) finish(c call) {
 
 func (t *term) call(ctx context.Context, cached *cachedProvider, op operation) response {
 	p, err := t.registry.open(ctx, cached, op.config)
-	if err == nil && op.request == nil {
+	// For a moved owner nothing is deleted here. The garbage collector looks for the owner itself.
+	if err == nil && op.request == nil && !op.id.Moved {
 		err = t.confirmDeletion(ctx, op)
 	}
 	switch {
@@ -92,7 +93,7 @@ func (t *term) confirmDeletion(ctx context.Context, op operation) (err error) {
 	if err != nil {
 		return providers.Unsettled(err)
 	}
-	if name := op.config.Name; claim.Identity != op.id || claim.Moved && !claim.Keep || claim.Wanted == name || !slices.Contains(claim.Held, name) {
+	if name := op.config.Name; claim.Identity != op.id || claim.Wanted == name || !slices.Contains(claim.Held, name) {
 		return providers.ErrUnsettled
 	}
 	return nil

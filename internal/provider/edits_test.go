@@ -15,6 +15,7 @@ import (
 
 	"berthlb.io/berth/api/v1alpha1"
 	"berthlb.io/berth/internal/kube/kubetest"
+	"berthlb.io/berth/internal/kube/machine"
 )
 
 func (w *world) web() *v1alpha1.LoadBalancer {
@@ -66,7 +67,7 @@ func TestWhatIsInForceFollowsItsBackends(t *testing.T) {
 		"a node port": func(w *world) {
 			w.addNodePort(30080)
 			w.edit(func(lb *v1alpha1.LoadBalancer) { lb.Spec.Ports[0].TargetPort = 30080 })
-			w.says("Unsupported", "edge/ingress")
+			w.says("Unsupported", "a node port")
 		},
 		"a namespace that is shut out": func(w *world) {
 			w.shutOut()
@@ -105,7 +106,7 @@ func TestARefusedTargetStaysRefusedWhileThePodsAreListed(t *testing.T) {
 		}))
 		time.Sleep(time.Second)
 		w.edit(func(lb *v1alpha1.LoadBalancer) { lb.Spec.Ports[0].TargetPort = 8080 })
-		w.says("Unsupported", "edge/proxy")
+		w.says("Unsupported", "a hostPort")
 		w.stop()
 		w.spoil(kubetest.Fault{Delay: 4 * time.Second}, func(r kubetest.Request) bool { return r.Resource == "pods" })
 		w.start()
@@ -185,35 +186,51 @@ func (w *world) admits(sources ...string) {
 	})
 }
 
+func TestARefusalNamesNothingOfAnotherNamespace(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.addNodePort(80)
+		w.create("shop", "web")
+		w.says("Unsupported", "a node port")
+		time.Sleep(time.Second)
+		for _, secret := range []string{"edge", "ingress"} {
+			if c := w.web().Status.Conditions[0]; strings.Contains(c.Message, secret) || w.told("Unsupported", secret) {
+				w.Errorf("the status says: %s", c.Message)
+			}
+		}
+	})
+}
+
 func TestAHostPortIsRefusedByName(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.must(kubetest.Create(w.server, &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "edge", Name: "proxy"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "proxy"},
 			Spec:       corev1.PodSpec{NodeName: "192.0.2.1", Containers: []corev1.Container{{Ports: []corev1.ContainerPort{{HostPort: 80, Protocol: corev1.ProtocolTCP}}}}},
 		}))
 		w.create("shop", "web")
-		w.says("Unsupported", "hostPort of Pod edge/proxy")
+		w.says("Unsupported", "hostPort of Pod shop/proxy")
 		if kubetest.Get[corev1.Service](w.server, "shop", "lb-web") != nil {
 			w.Error("it has a balancer")
 		}
-		w.must(kubetest.Edit(w.server, "edge", "proxy", func(pod *corev1.Pod) { pod.Spec.HostNetwork = true }))
+		w.must(kubetest.Edit(w.server, "shop", "proxy", func(pod *corev1.Pod) { pod.Spec.HostNetwork = true }))
 		w.allocate("shop", "web")
 		w.says("Ready", "2 of 2")
 	})
 }
 
+// dependents counts the parts of the balancer that the garbage collector takes with the LoadBalancer.
+func (w *world) dependents() int {
+	return len(kubetest.Get[corev1.Service](w.server, "shop", "lb-web").OwnerReferences) +
+		len(kubetest.Get[discoveryv1.EndpointSlice](w.server, "shop", "lb-web").OwnerReferences)
+}
+
 func TestAKeptBalancerIsNobodysDependent(t *testing.T) {
-	dependents := func(w *world) int {
-		return len(kubetest.Get[corev1.Service](w.server, "shop", "lb-web").OwnerReferences) +
-			len(kubetest.Get[discoveryv1.EndpointSlice](w.server, "shop", "lb-web").OwnerReferences)
-	}
 	for name, c := range map[string]struct {
 		annotation string
 		want       int
 	}{
 		"kept": {v1alpha1.AnnotationKeepBalancer, 0},
 		// The other cluster is about to announce the address.
-		"moved": {"clusterctl.cluster.x-k8s.io/delete-for-move", 2},
+		"moved": {machine.DeleteForMove, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
@@ -222,9 +239,34 @@ func TestAKeptBalancerIsNobodysDependent(t *testing.T) {
 					lb.Annotations, lb.DeletionTimestamp = map[string]string{c.annotation: ""}, new(metav1.Now())
 				})
 				w.within(2*time.Second, "it is released", func() bool { return w.released("shop", "web") })
-				if got := dependents(w); got != c.want {
+				if got := w.dependents(); got != c.want {
 					w.Errorf("%d objects are its dependents", got)
 				}
+			})
+		})
+	}
+}
+
+// clusterctl marks the object, strips its finalizers and deletes it, without a pause.
+func TestAKeptBalancerLeavesWithAMovedOwner(t *testing.T) {
+	for name, end := range map[string]func(*world){
+		"at once": func(w *world) {
+			w.edit(func(lb *v1alpha1.LoadBalancer) { lb.Finalizers = nil })
+			w.must(kubetest.Delete[v1alpha1.LoadBalancer](w.server, "shop", "web"))
+		},
+		"with its finalizer": func(w *world) { w.remove("shop", "web") },
+		"not yet":            func(*world) {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.serve("shop", "web")
+				w.edit(func(lb *v1alpha1.LoadBalancer) {
+					lb.Annotations = map[string]string{v1alpha1.AnnotationKeepBalancer: ""}
+				})
+				w.within(time.Second, "it is kept", func() bool { return w.dependents() == 0 })
+				w.edit(func(lb *v1alpha1.LoadBalancer) { lb.Annotations[machine.DeleteForMove] = "" })
+				end(w)
+				w.within(2*time.Second, "it goes with its owner", func() bool { return w.dependents() == 2 })
 			})
 		})
 	}

@@ -33,8 +33,10 @@ type infrastructure struct {
 	mu sync.Mutex
 	// wanted has nil for one that has not been read yet.
 	wanted map[machine.Reference]*reading
-	// changed is the namespaces with a new reading.
-	changed map[string]bool
+	// changed is the namespaces with a new reading, and unread is those with a new reference.
+	changed, unread map[string]bool
+	// readers wakes the reader of each namespace that has one.
+	readers map[string]kube.Signal
 }
 
 // reading keeps its addresses after a failure.
@@ -44,7 +46,7 @@ type reading struct {
 }
 
 func newInfrastructure(c *kube.Client, wake kube.Signal) *infrastructure {
-	return &infrastructure{client: c, wake: wake, asked: kube.NewSignal(), changed: map[string]bool{}}
+	return &infrastructure{client: c, wake: wake, asked: kube.NewSignal(), changed: map[string]bool{}, unread: map[string]bool{}, readers: map[string]kube.Signal{}}
 }
 
 // want replaces the set to read.
@@ -54,7 +56,9 @@ func (in *infrastructure) want(refs []machine.Reference) {
 	old := in.wanted
 	in.wanted = map[machine.Reference]*reading{}
 	for _, ref := range refs {
-		if in.wanted[ref] = old[ref]; old[ref] == nil {
+		r, known := old[ref]
+		if in.wanted[ref] = r; !known {
+			in.unread[ref.Namespace] = true
 			in.asked.Raise()
 		}
 	}
@@ -85,27 +89,66 @@ func (in *infrastructure) complete(m *machine.Machine) *machine.Machine {
 	return &whole
 }
 
+// run gives each namespace a reader of its own, so that many or slow machines delay no other tenant.
 func (in *infrastructure) run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
 	for {
-		in.mu.Lock()
-		refs := slices.Collect(maps.Keys(in.wanted))
-		in.mu.Unlock()
-		resources := map[metav1.GroupKind]resource{}
-		for _, ref := range refs {
-			addresses, err := in.read(ctx, ref, resources)
-			in.store(ref, addresses, err)
-		}
-		var poll <-chan time.Time
-		if len(refs) > 0 {
-			poll = time.After(infrastructurePoll)
-		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-in.asked:
-		case <-poll:
+		}
+		in.mu.Lock()
+		for namespace := range in.unread {
+			if reader := in.readers[namespace]; reader != nil {
+				reader.Raise()
+				continue
+			}
+			asked := kube.NewSignal()
+			in.readers[namespace] = asked
+			wg.Go(func() { in.follow(ctx, namespace, asked) })
+		}
+		clear(in.unread)
+		in.mu.Unlock()
+	}
+}
+
+// follow reads a namespace's infrastructure machines, one at a time, until none is wanted.
+func (in *infrastructure) follow(ctx context.Context, namespace string, asked kube.Signal) {
+	resources := map[metav1.GroupKind]resource{}
+	for refs := in.nextRound(namespace); len(refs) > 0; refs = in.nextRound(namespace) {
+		failed := false
+		for _, ref := range refs {
+			addresses, err := in.read(ctx, ref, resources)
+			in.store(ref, addresses, err)
+			failed = failed || err != nil
+		}
+		if failed {
+			clear(resources) // A kind may have been installed or upgraded.
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-asked:
+		case <-time.After(infrastructurePoll):
 		}
 	}
+}
+
+// nextRound returns what is wanted in a namespace. If that is nothing, its reader is struck off.
+func (in *infrastructure) nextRound(namespace string) (refs []machine.Reference) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for ref := range in.wanted {
+		if ref.Namespace == namespace {
+			refs = append(refs, ref)
+		}
+	}
+	if len(refs) == 0 {
+		delete(in.readers, namespace)
+	}
+	return refs
 }
 
 func (in *infrastructure) store(ref machine.Reference, addresses []netip.Addr, err error) {
@@ -150,11 +193,15 @@ func (in *infrastructure) read(ctx context.Context, ref machine.Reference, known
 
 // discover tries each version of a group, since many infrastructure providers share one group.
 func (in *infrastructure) discover(ctx context.Context, kind metav1.GroupKind) resource {
-	group, err := getJSON[metav1.APIGroup](ctx, in.client, kind.Group)
+	all, err := getJSON[metav1.APIGroupList](ctx, in.client)
 	if err != nil {
 		return resource{err: err}
 	}
-	for _, version := range group.Versions {
+	i := slices.IndexFunc(all.Groups, func(g metav1.APIGroup) bool { return g.Name == kind.Group })
+	if i < 0 {
+		return resource{err: fmt.Errorf("the cluster has no group %s", kind.Group)}
+	}
+	for _, version := range all.Groups[i].Versions {
 		list, err := getJSON[metav1.APIResourceList](ctx, in.client, version.GroupVersion)
 		if err != nil {
 			return resource{err: err}

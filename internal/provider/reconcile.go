@@ -37,7 +37,9 @@ func (t *term) decide(owner balancer.Owner) *kube.Write {
 func (t *term) reconcile(owner balancer.Owner) *kube.Write {
 	s := t.view.subject(t.Client, owner)
 	if s == nil {
-		t.forget(owner)
+		if t.seeOff(owner) {
+			t.forget(owner)
+		}
 		return nil
 	}
 	claim := s.claim()
@@ -58,19 +60,20 @@ func (t *term) reconcile(owner balancer.Owner) *kube.Write {
 	if err == nil {
 		want, err = s.desired(cluster)
 	}
+	// inherited says that an earlier release has carried out these ports, and recorded nothing.
+	inherited := false
 	if err == nil && config.Spec.Pool != nil && s.targetsMachines() {
-		unedited := claim.Proven && (inForce == nil || reflect.DeepEqual(inForce.Request, want.Request))
-		err = t.view.ports.check(&want.Request, cluster.Nodes, unedited)
-		if inForce == nil && held && claim.Proven {
-			inForce = want // An earlier release accepted it, and recorded nothing.
+		if inherited = inForce == nil && held && claim.Proven && pool.Forwards(t.view.slices.Get(pool.KeyOf(owner)), want.Ports); inherited {
+			inForce = want
 		}
+		err = t.view.ports.check(&want.Request, cluster.Nodes, inForce != nil && reflect.DeepEqual(inForce.Request, want.Request))
 	}
 	switch {
 	case errors.Is(err, errListingPorts):
-		t.refused(config, err, inForce) // The status stays as it is meanwhile.
+		t.refused(config, err, inForce, inherited) // The status stays as it is meanwhile.
 		return nil
 	case err != nil:
-		return t.report(s, t.refused(config, err, inForce))
+		return t.report(s, t.refused(config, err, inForce, inherited))
 	case !held && config.DeletionTimestamp != nil:
 		return t.report(s, balancer.Failed(balancer.Refuse(balancer.ProviderNotFound, "LoadBalancerProvider %s is being deleted", config.Name)))
 	case config.UID != "" && config.DeletionTimestamp == nil && !slices.Contains(config.Finalizers, inUse):
@@ -105,7 +108,8 @@ func (t *term) reconcile(owner balancer.Owner) *kube.Write {
 const keptInForce = "; the balancer keeps its earlier settings"
 
 // refused returns the Report of a spec that no provider is given. What is in force, if anything, goes on.
-func (t *term) refused(config *v1alpha1.LoadBalancerProvider, why error, inForce *balancer.Desired) balancer.Report {
+// If that is the spec itself, the Report records it, so that the next edit is told from it.
+func (t *term) refused(config *v1alpha1.LoadBalancerProvider, why error, inForce *balancer.Desired, isSpec bool) balancer.Report {
 	report := balancer.Failed(why)
 	if inForce == nil {
 		return report
@@ -115,6 +119,9 @@ func (t *term) refused(config *v1alpha1.LoadBalancerProvider, why error, inForce
 		report.Message += keptInForce
 	case r.err == nil:
 		report.Message, report.Backends = report.Message+keptInForce, inForce.Observe(r.result)
+		if isSpec {
+			report.Balancer = &r.result
+		}
 	default:
 		report.Message += "; its earlier settings fail too: " + r.err.Error()
 	}
@@ -145,6 +152,21 @@ func (t *term) release(s subject, name string) *kube.Write {
 	return after(s.removeFinalizer(v1alpha1.ProviderPrefix+name, v1alpha1.AnnotationEndpoint), func() {
 		level.Info(t.Logger).Log("msg", "released", "object", claim.Owner, "provider", name, "kept", claim.Keep || claim.Moved)
 	})
+}
+
+// seeOff hands the kept balancer of an owner that has been moved to the garbage collector. It reports whether that is done.
+func (t *term) seeOff(owner balancer.Owner) bool {
+	id, departed := t.view.departures.get(owner)
+	if !departed {
+		return true
+	}
+	// Every provider of the kind pool gives its objects the same names, and its settings do not matter here.
+	config, _ := t.view.config(v1alpha1.DefaultProvider, owner.Namespace)
+	if r := t.calls.get(operation{config: config, id: id}); r == nil || r.err != nil {
+		return false
+	}
+	t.view.departures.forget(id)
+	return true
 }
 
 func (t *term) forget(owner balancer.Owner) {

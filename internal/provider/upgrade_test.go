@@ -78,3 +78,32 @@ func TestAnEarlierReleasesBalancerKeepsWorking(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEarlierReleasesRefusedBalancerTakesNoEdit(t *testing.T) {
+	for name, whileDown := range map[string]bool{"after the upgrade": false, "during the upgrade": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.stop()
+				w.storeEarlier()
+				w.addNodePort(30080)
+				// The node ports are known before the provider's first answer.
+				w.spoil(kubetest.Fault{Delay: time.Second}, func(r kubetest.Request) bool { return r.Verb == "get" && r.Name == "lb-web" })
+				if !whileDown {
+					w.start()
+					time.Sleep(time.Minute)
+				}
+				w.edit(func(lb *v1alpha1.LoadBalancer) {
+					lb.Spec.Ports = append(lb.Spec.Ports, v1alpha1.LoadBalancerPort{Port: 22, Protocol: corev1.ProtocolTCP})
+				})
+				if whileDown {
+					w.start()
+				}
+				time.Sleep(time.Minute)
+				w.says("Unsupported", "a node port")
+				if ports := kubetest.Get[corev1.Service](w.server, "shop", "lb-web").Spec.Ports; len(ports) != 1 {
+					w.Errorf("the refused edit has been applied: %v", ports)
+				}
+			})
+		})
+	}
+}

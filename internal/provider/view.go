@@ -49,19 +49,24 @@ type view struct {
 
 	infrastructure *infrastructure
 	ports          *ports
+	departures     *departures
 }
 
 func newView(c *kube.Client) *view {
 	wake := kube.NewSignal()
+	departures := &departures{byOwner: map[balancer.Owner]balancer.Identity{}}
 	v := &view{
-		wake:          wake,
-		loadBalancers: kube.NewMirror(loadBalancers.In(c, ""), wake, mirror),
-		services:      kube.NewMirror(kube.Services.In(c, ""), wake, relevantService),
-		configs:       kube.NewMirror(configs.In(c, ""), wake, mirror),
-		namespaces:    kube.NewMirror(kube.Namespaces.In(c, ""), wake, func(ns *corev1.Namespace) *labels.Set { return new(labels.Set(ns.Labels)) }),
-		nodes:         kube.NewMirror(kube.Nodes.In(c, ""), wake, machine.FromNode),
-		apiServers:    kube.NewMirror(kube.EndpointSlices.In(c, corev1.NamespaceDefault).Named("kubernetes"), wake, machine.FromSlice),
-		slices:        kube.NewMirror(kube.EndpointSlices.In(c, "").Labelled(discoveryv1.LabelManagedBy+"="+pool.Manager), wake, kube.Whole),
+		wake: wake, departures: departures,
+		loadBalancers: kube.NewMirror(loadBalancers.In(c, ""), wake, func(lb *v1alpha1.LoadBalancer) *mirrored[*v1alpha1.LoadBalancer] {
+			departures.see(lb)
+			return mirror(lb)
+		}),
+		services:   kube.NewMirror(kube.Services.In(c, ""), wake, relevantService),
+		configs:    kube.NewMirror(configs.In(c, ""), wake, mirror),
+		namespaces: kube.NewMirror(kube.Namespaces.In(c, ""), wake, func(ns *corev1.Namespace) *labels.Set { return new(labels.Set(ns.Labels)) }),
+		nodes:      kube.NewMirror(kube.Nodes.In(c, ""), wake, machine.FromNode),
+		apiServers: kube.NewMirror(kube.EndpointSlices.In(c, corev1.NamespaceDefault).Named("kubernetes"), wake, machine.FromSlice),
+		slices:     kube.NewMirror(kube.EndpointSlices.In(c, "").Labelled(discoveryv1.LabelManagedBy+"="+pool.Manager), wake, kube.Whole),
 		machines: [2]*kube.Mirror[machine.Machine]{
 			kube.NewMirror(kube.NewKind[machine.Object, machine.List](machine.Current, "machines").In(c, ""), wake, machine.FromObject),
 			kube.NewMirror(kube.NewKind[machine.Object, machine.List](machine.Older, "machines").In(c, ""), wake, machine.FromObject),

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Port is a port of a node.
@@ -16,14 +17,22 @@ type Port struct {
 type Translated struct {
 	Ports []Port
 	// Node is empty if all nodes translate them.
-	Node string
-	// What names their use, as in "a node port of Service shop/web".
-	What string
+	Node      string
+	use, kind string
+	object    types.NamespacedName
+}
+
+// Describe says what the ports are, as in "a node port of Service shop/web". It names only an object of the reader's namespace.
+func (t *Translated) Describe(reader string) string {
+	if t.object.Namespace != reader {
+		return t.use + " of a " + t.kind + " in another namespace"
+	}
+	return t.use + " of " + t.kind + " " + t.object.String()
 }
 
 // NodePorts returns those of a Service, or nil.
 func NodePorts(svc *corev1.Service) *Translated {
-	t := &Translated{What: "a node port of Service " + svc.Namespace + "/" + svc.Name}
+	t := &Translated{use: "a node port", kind: "Service", object: types.NamespacedName{Namespace: svc.Namespace, Name: svc.Name}}
 	for _, p := range svc.Spec.Ports {
 		t.add(p.Protocol, p.NodePort)
 	}
@@ -35,7 +44,7 @@ func HostPorts(pod *corev1.Pod) *Translated {
 	if pod.Spec.HostNetwork || pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return nil
 	}
-	t := &Translated{Node: pod.Spec.NodeName, What: "a hostPort of Pod " + pod.Namespace + "/" + pod.Name}
+	t := &Translated{Node: pod.Spec.NodeName, use: "a hostPort", kind: "Pod", object: types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}}
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			for _, p := range containers[i].Ports {

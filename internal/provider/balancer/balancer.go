@@ -38,6 +38,8 @@ type Identity struct {
 	Host string
 	// Keep says that the balancer is to outlast the owner.
 	Keep bool
+	// Moved says that a copy in another cluster has the balancer now.
+	Moved bool
 }
 
 // HostField names where the owner has its Host.

@@ -21,8 +21,6 @@ type Claim struct {
 	Wanted string
 	// Held names the providers whose finalizers it has.
 	Held []string
-	// Moved says that a copy in another cluster has its balancers now.
-	Moved bool
 	// Proven says that its status, which its author cannot write, shows a balancer.
 	Proven bool
 }

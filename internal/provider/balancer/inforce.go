@@ -105,7 +105,7 @@ func InForceForService(svc *corev1.Service, c Cluster) *Desired {
 	if err != nil {
 		return nil
 	}
-	d.Keep = claim.Keep
+	d.Keep, d.Moved = claim.Keep, claim.Moved
 	sources := &d.Service.Spec.LoadBalancerSourceRanges
 	if *sources = CommonSources(*sources, sourcesOf(svc), d.Family); closed {
 		*sources = []string{nobody[d.Family]}

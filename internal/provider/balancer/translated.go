@@ -24,18 +24,17 @@ func (r *Request) NodesAmong(nodes []*machine.Machine) map[string]bool {
 // RefuseTranslated refuses a target that one of some nodes translates. A kernel translates a
 // connection once, so the node that has the endpoint could not reach such a port of its own.
 func (r *Request) RefuseTranslated(nodes map[string]bool, all iter.Seq[*machine.Translated]) error {
-	var first *machine.Translated
-	var target int32
-	for t := range all {
-		for _, p := range r.Ports {
-			if (t.Node == "" || nodes[t.Node]) && slices.Contains(t.Ports, machine.Port{Protocol: p.Protocol, Number: p.Target}) && (first == nil || t.What < first.What) {
-				first, target = t, p.Target
+	for _, p := range r.Ports {
+		var uses []string
+		for t := range all {
+			if (t.Node == "" || nodes[t.Node]) && slices.Contains(t.Ports, machine.Port{Protocol: p.Protocol, Number: p.Target}) {
+				uses = append(uses, t.Describe(r.Namespace))
 			}
 		}
+		if len(uses) > 0 {
+			return Refuse(Unsupported, "the target port %d is %s, which the provider pool cannot reach on the node that has the endpoint; "+
+				"give those Pods a Service of type LoadBalancer, or run them with hostNetwork", p.Target, slices.Min(uses))
+		}
 	}
-	if first == nil {
-		return nil
-	}
-	return Refuse(Unsupported, "the target port %d is %s, which the provider pool cannot reach on the node that has the endpoint; "+
-		"give those Pods a Service of type LoadBalancer, or run them with hostNetwork", target, first.What)
+	return nil
 }

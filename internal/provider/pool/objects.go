@@ -46,34 +46,38 @@ func nameOf(o balancer.Owner) string {
 	return prefix + strings.ReplaceAll(o.Name[:min(len(o.Name), 40)], ".", "-") + "-" + providers.Digest(o.Name)
 }
 
+// KeyOf names an owner's Service and EndpointSlice.
+func KeyOf(o balancer.Owner) kube.Key { return kube.Key{Namespace: o.Namespace, Name: nameOf(o)} }
+
 func mark(obj *metav1.ObjectMeta, r *balancer.Request) {
 	obj.Name = nameOf(r.Owner)
 	metav1.SetMetaDataAnnotation(obj, ownerAnnotation, r.Kind+"/"+r.Name)
 	metav1.SetMetaDataLabel(obj, "app.kubernetes.io/managed-by", Manager)
-	if r.Keep {
-		// This cannot wait for the deletion. In the foreground, the garbage collector takes the dependents first.
-		markKept(obj)
+	tie(obj, r.Identity)
+}
+
+// tie makes an object go with its owner, or outlast it. A kept one is hidden from the garbage collector, and from the
+// deletion of a later owner that has never had it. That cannot wait for the deletion, since in the foreground
+// the garbage collector takes the dependents first. Nothing outlasts a moved owner, whose copy announces the address.
+func tie(obj metav1.Object, id balancer.Identity) {
+	if id.Keep && !id.Moved {
+		obj.SetOwnerReferences(nil)
+		obj.GetAnnotations()[v1alpha1.AnnotationKeepBalancer] = ""
 		return
 	}
-	delete(obj.Annotations, v1alpha1.AnnotationKeepBalancer)
-	obj.OwnerReferences = []metav1.OwnerReference{{APIVersion: SubjectOf(r.Identity).APIVersion, Kind: r.Kind, Name: r.Name, UID: r.UID, Controller: new(true)}}
+	delete(obj.GetAnnotations(), v1alpha1.AnnotationKeepBalancer)
+	obj.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: SubjectOf(id).APIVersion, Kind: id.Kind, Name: id.Name, UID: id.UID, Controller: new(true)}})
 }
 
-// markKept hides an object from the garbage collector, and from the deletion of a later owner that has never had it.
-func markKept(obj metav1.Object) {
-	obj.SetOwnerReferences(nil)
-	obj.GetAnnotations()[v1alpha1.AnnotationKeepBalancer] = ""
-}
-
-// disown queues the write that marks an owner's object as kept. It returns nil once that has succeeded.
-func disown[T kube.Object](ctx context.Context, ws *Writes, id balancer.Identity, p part, objects kube.Resource[T], clone func(T) T) error {
+// retie queues the write that ties an owner's object, if there is one. It returns nil once that has succeeded.
+func retie[T kube.Object](ctx context.Context, ws *Writes, id balancer.Identity, p part, objects kube.Resource[T], clone func(T) T) error {
 	have, err := read(ctx, objects, nameOf(id.Owner))
 	if err != nil {
 		return err
 	}
 	want := clone(have)
 	if owner, _ := OwnerOf(have); owner == id.Owner {
-		markKept(want)
+		tie(want, id)
 	}
 	return put(ws, id, p, objects, have, want)
 }

@@ -239,6 +239,6 @@ func (p *Provider) Delete(ctx context.Context, id balancer.Identity) error {
 func (p *Provider) Keep(ctx context.Context, id balancer.Identity) error {
 	p.Checks.Forget(id.Owner)
 	return worst(
-		disown(ctx, p.Writes, id, slicePart, kube.EndpointSlices.In(p.Client, id.Namespace), (*discoveryv1.EndpointSlice).DeepCopy),
-		disown(ctx, p.Writes, id, servicePart, kube.Services.In(p.Client, id.Namespace), (*corev1.Service).DeepCopy))
+		retie(ctx, p.Writes, id, slicePart, kube.EndpointSlices.In(p.Client, id.Namespace), (*discoveryv1.EndpointSlice).DeepCopy),
+		retie(ctx, p.Writes, id, servicePart, kube.Services.In(p.Client, id.Namespace), (*corev1.Service).DeepCopy))
 }

@@ -18,6 +18,15 @@ import (
 // maxBackends is the API server's limit on one EndpointSlice.
 const maxBackends = 1000
 
+// Forwards reports whether an owner's EndpointSlice, which may be nil, has the target of each port.
+func Forwards(slice *discoveryv1.EndpointSlice, ports []balancer.Port) bool {
+	return slice != nil && !slices.ContainsFunc(ports, func(p balancer.Port) bool {
+		return !slices.ContainsFunc(slice.Ports, func(has discoveryv1.EndpointPort) bool {
+			return ptr.Deref(has.Port, 0) == p.Target && ptr.Deref(has.Protocol, "") == p.Protocol
+		})
+	})
+}
+
 // ensureSlice changes all backends in one write, and returns their states.
 func (p *Provider) ensureSlice(ctx context.Context, r *balancer.Request, svc *corev1.Service) (map[netip.Addr]v1alpha1.BackendState, error) {
 	objects := kube.EndpointSlices.In(p.Client, r.Namespace)

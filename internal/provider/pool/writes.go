@@ -40,7 +40,7 @@ const (
 )
 
 func (p part) of(o balancer.Owner) kube.Target {
-	return kube.Target{What: "balancer's " + string(p), Key: kube.Key{Namespace: o.Namespace, Name: nameOf(o)}}
+	return kube.Target{What: "balancer's " + string(p), Key: KeyOf(o)}
 }
 
 // put queues a write, and returns the outcome of the last attempt at the same change.

@@ -39,7 +39,7 @@ type Shared interface {
 
 // Keeper is a Provider whose balancers would go with their owners unless it acts.
 type Keeper interface {
-	// Keep makes a balancer outlast its owner, and succeeds if there is none.
+	// Keep makes a balancer outlast its owner, unless that has been moved. It succeeds if there is none.
 	Keep(context.Context, balancer.Identity) error
 }
 
