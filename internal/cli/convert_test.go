@@ -14,7 +14,7 @@ import (
 	"berthlb.io/berth/internal/config/manifest"
 )
 
-func fileText(t *testing.T, path string) string {
+func fileText(t testing.TB, path string) string {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
@@ -152,4 +152,37 @@ func TestConvertDoesWhatTheManualShows(t *testing.T) {
 			t.Error(diff, err, errWant, stderr)
 		}
 	}
+}
+
+// Each range would be cut by all the others, and each part be a pool for hundreds of namespaces.
+func TestNestedRangesOfKubeVIPAreRefused(t *testing.T) {
+	input := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: kubevip}\ndata:\n"
+	for i := range 250 {
+		input += fmt.Sprintf("  range-n%d: 10.0.0.1-10.0.%[1]d.9\n", i)
+	}
+	if status, _, notes := run(t, input, "convert", "-f", "-"); status != exitFindings || !strings.Contains(notes, "overlap in too many ways") {
+		t.Errorf("status %d: %.300s", status, notes)
+	}
+}
+
+func FuzzConvert(f *testing.F) {
+	for _, file := range []string{"testdata/cilium.yaml", "testdata/kube-vip.yaml"} {
+		for doc := range strings.SplitSeq(fileText(f, file), "---\n") {
+			f.Add(doc)
+		}
+	}
+	f.Add("{apiVersion: metallb.io/v1beta1, kind: AddressPool, metadata: {name: a}, spec: {protocol: bgp, addresses: [192.0.2.0/24], bgpAdvertisements: [{localPref: 1}]}}")
+	f.Add("configInline: {peers: [{peer-address: 192.0.2.1, peer-asn: 1, my-asn: 2}], address-pools: [{name: A_b, protocol: layer2, addresses: [192.0.2.0/25]}]}")
+	f.Fuzz(func(t *testing.T, input string) {
+		status, objects, _ := run(t, input, "convert", "-f", "-")
+		if status != 0 {
+			if objects != "" {
+				t.Errorf("status %d, with the output:\n%s", status, objects)
+			}
+			return
+		}
+		if status, report, _ := run(t, objects, "validate", "--allow-empty", "-f", "-"); status != 0 {
+			t.Errorf("the output is invalid:\n%s\n%s", objects, report)
+		}
+	})
 }

@@ -19,6 +19,8 @@ const (
 	// global stands in a key in place of a namespace.
 	global      = "global"
 	keySkipEnds = "skip-end-ips-in-cidr"
+	// maxMemberships bounds the scopes of all parts together. Ranges that lie within each other make them grow quadratically.
+	maxMemberships = 10 * config.MaxPoolEntries
 )
 
 // share is addresses, and the scopes whose keys have them. A scope is a namespace, or global.
@@ -30,7 +32,11 @@ type share struct {
 // kubeVIP converts the ConfigMap of kube-vip's cloud provider.
 func (c *converter) kubeVIP(data map[string]string) {
 	ranges := c.kubeVIPRanges(data)
-	shares := divide(ranges)
+	shares, ok := divide(ranges)
+	if !ok {
+		c.failf("data", "its ranges overlap in too many ways; give the namespaces either the same addresses or separate ones")
+		return
+	}
 	// A namespace that is confined to its own pools could not use what it shares with all.
 	confine := true
 	for _, s := range shares {
@@ -90,14 +96,15 @@ func (c *converter) kubeVIPRanges(data map[string]string) map[string][]iprange.R
 }
 
 // divide cuts ranges into parts that do not overlap, in order. kube-vip's may overlap, and Berth's pools may not.
-func divide(byScope map[string][]iprange.Range) (shares []share) {
+func divide(byScope map[string][]iprange.Range) (shares []share, ok bool) {
+	memberships := 0
 	var parts iprange.Map[[]string]
 	var all []iprange.Range
 	for _, scope := range slices.Sorted(maps.Keys(byScope)) {
 		for _, r := range byScope[scope] {
 			gaps := parts.Gaps(r)
 			for old, scopes := range maps.Collect(parts.Overlapping(r)) {
-				if slices.Contains(scopes, scope) {
+				if scopes[len(scopes)-1] == scope {
 					continue
 				}
 				common, _ := old.Intersect(r)
@@ -105,6 +112,10 @@ func divide(byScope map[string][]iprange.Range) (shares []share) {
 				parts.Put(common, append(slices.Clip(scopes), scope))
 				for _, rest := range old.Without(r) {
 					parts.Put(rest, scopes)
+					memberships += len(scopes)
+				}
+				if memberships++; memberships > maxMemberships {
+					return nil, false
 				}
 			}
 			for _, gap := range gaps {
@@ -120,7 +131,7 @@ func divide(byScope map[string][]iprange.Range) (shares []share) {
 	for _, r := range slices.SortedFunc(maps.Keys(found), iprange.Range.Compare) {
 		shares = append(shares, share{[]iprange.Range{r}, found[r]})
 	}
-	return shares
+	return shares, true
 }
 
 func (c *converter) kubeVIPPool(name string, s *share, confine bool, data map[string]string) {

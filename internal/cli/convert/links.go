@@ -25,20 +25,10 @@ func (c *converter) links(patterns []string) (links []string) {
 	listed := true
 	for i, pattern := range patterns {
 		path := fmt.Sprintf("spec.interfaces[%d]", i)
-		re, err := syntax.Parse(vlanDot.ReplaceAllString(pattern, `$1\.$2`), syntax.Perl)
+		names, whole, err := namesOf(pattern)
 		if err != nil {
 			c.failf(path, "%s: not a regular expression", config.Quote(pattern))
 			continue
-		}
-		names, whole := matches(re), true
-		for i, name := range names {
-			names[i] = strings.Trim(name, "^$")
-			whole = whole && strings.HasPrefix(name, "^") && strings.HasSuffix(name, "$")
-			// An expression such as ^enp is only the start of names.
-			if names[i] == "" || !strings.HasSuffix(name, "$") && !endsInDigit.MatchString(name) {
-				names = nil
-				break
-			}
 		}
 		if len(names) == 0 {
 			listed = false
@@ -52,6 +42,24 @@ func (c *converter) links(patterns []string) (links []string) {
 		return nil
 	}
 	return slices.Compact(slices.Sorted(slices.Values(links)))
+}
+
+// namesOf lists the names that an expression stands for, if it can. Whole says that it matches no longer ones.
+func namesOf(pattern string) (names []string, whole bool, err error) {
+	re, err := syntax.Parse(vlanDot.ReplaceAllString(pattern, `$1\.$2`), syntax.Perl)
+	if err != nil {
+		return nil, false, err
+	}
+	whole = true
+	for _, text := range matches(re) {
+		name := strings.Trim(text, "^$")
+		// An expression such as ^enp is only the start of names.
+		if name == "" || !strings.HasSuffix(text, "$") && !endsInDigit.MatchString(text) {
+			return nil, false, nil
+		}
+		names, whole = append(names, name), whole && strings.HasPrefix(text, "^") && strings.HasSuffix(text, "$")
+	}
+	return names, whole, nil
 }
 
 // matches returns every text that an expression matches, with ^ and $ for its anchors. It returns nil if they are too many.

@@ -229,6 +229,11 @@ func (c *checker) interfaces() {
 	}
 	patterns := c.exclusions()
 	theirs := cmp.Or(strings.Join(patterns, "|"), "^lo$")
+	exclusion, err := regexp.Compile(theirs)
+	if err != nil {
+		c.add(Blocker, "SetAside", c.Speaker.String(), "Berth's speaker would not start with its list of excluded links: %v", err).remedy("mend excludel2.yaml in the ConfigMap that it mounts")
+		return
+	}
 	var reasons []string
 	for _, pattern := range patterns {
 		if m := plainPattern.FindStringSubmatch(pattern); m == nil || !berthsExclusions.MatchString(m[1]) {
@@ -238,7 +243,7 @@ func (c *checker) interfaces() {
 	for _, pool := range c.decision.Model.Pools {
 		for _, adv := range pool.L2 {
 			for _, name := range adv.Interfaces {
-				if excluded, _ := regexp.MatchString(theirs, name); !excluded && berthsExclusions.MatchString(name) {
+				if !exclusion.MatchString(name) && berthsExclusions.MatchString(name) {
 					reasons = append(reasons, "it announces on "+name)
 				}
 			}

@@ -8,7 +8,6 @@ import (
 
 	"berthlb.io/berth/internal/bgp/routes"
 	"berthlb.io/berth/internal/config"
-	"berthlb.io/berth/internal/iprange"
 	"berthlb.io/berth/internal/kube/inventory"
 	"berthlb.io/berth/internal/kube/service"
 )
@@ -145,8 +144,9 @@ func (s *Steerer) add(drafts map[netip.Prefix]*draft, key service.Key, addr neti
 		}
 		if !slices.Contains(counted, prefix) {
 			counted = append(counted, prefix)
-			// A Service whose Pods here are all terminating still serves, and counts as having one.
-			d.pods += max(s.endpoints.ReadyPods(key, session.Node)[iprange.FamilyOf(addr)], 1)
+			weighed := []routes.Offer{offer}
+			routes.Weigh(weighed, s.endpoints.ReadyPods(key, session.Node))
+			d.pods += weighed[0].Pods
 		}
 	}
 }
@@ -156,7 +156,7 @@ func (d *draft) route(prefix netip.Prefix) SteeredRoute {
 	r := SteeredRoute{Prefix: prefix, Policies: slices.Compact(d.policies), Attributes: attributesOf(d.steering)}
 	switch {
 	case !r.WeightByPods:
-	case !prefix.IsSingleIP():
+	case d.pods == 0:
 		r.WeightByPods, r.Unweighted = false, "the route is an aggregate"
 	case d.spread:
 		r.WeightByPods, r.Unweighted = false, "externalTrafficPolicy is not Local"

@@ -58,7 +58,8 @@ type Object struct {
 	// Bare is true for a ConfigMap that is made from a file which holds only the legacy text.
 	Bare bool
 
-	tree *yaml.Node
+	tree       *yaml.Node
+	apiVersion string
 	// crowded says that it shares a line with its separator, and foreign that it is the Object of a Foreign.
 	crowded, foreign bool
 }

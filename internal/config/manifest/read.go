@@ -165,11 +165,10 @@ func (s *Set) fail(file string, line int, err error) {
 // add decodes an object, or the items of a list, and skips kinds that do not concern Berth.
 // List is the list that o is an item of, or nil.
 func (s *Set) add(o, list *Object) {
-	apiVersion := scalar(o.tree, "apiVersion")
-	o.Kind = scalar(o.tree, "kind")
-	if list != nil && apiVersion == "" && o.Kind == "" {
+	o.apiVersion, o.Kind = scalar(o.tree, "apiVersion"), scalar(o.tree, "kind")
+	if list != nil && o.apiVersion == "" && o.Kind == "" {
 		// In a list from the API server, only the list has these fields.
-		apiVersion, o.Kind = scalar(list.tree, "apiVersion"), strings.TrimSuffix(list.Kind, "List")
+		o.apiVersion, o.Kind = list.apiVersion, strings.TrimSuffix(list.Kind, "List")
 	}
 	if _, items := yamltree.Field(o.tree, "items"); strings.HasSuffix(o.Kind, "List") && items != nil {
 		s.addItems(o, items)
@@ -181,10 +180,10 @@ func (s *Set) add(o, list *Object) {
 		}
 		return
 	}
-	if s.addForeign(o, apiVersion) || s.addInline(o) {
+	if s.addForeign(o, o.apiVersion) || s.addInline(o) {
 		return
 	}
-	switch blank, err := constructorOf(apiVersion, o.Kind); {
+	switch blank, err := constructorOf(o.apiVersion, o.Kind); {
 	case err != nil:
 		s.fail(o.File, o.locate(config.FindingOf(err).Path).Line, err)
 	case blank != nil:

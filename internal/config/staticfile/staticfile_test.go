@@ -3,6 +3,7 @@ package staticfile_test
 import (
 	"fmt"
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -124,6 +125,18 @@ func FuzzParse(f *testing.F) {
 		c, findings := staticfile.Parse("f", "/", []byte(text))
 		if c == nil && len(findings) == 0 || c != nil && c.Model.Announcing(c.Addresses[0]) == nil {
 			t.Errorf("got %+v with %v", c, findings)
+		}
+	})
+}
+
+func FuzzParseKeys(f *testing.F) {
+	f.Add("\ufeff" + strings.Repeat("a", 44) + "\r\n\n" + strings.Repeat("b", 44))
+	f.Fuzz(func(t *testing.T, text string) {
+		ring, err := staticfile.ParseKeys([]byte(text))
+		// Nodes must agree on the keys whatever editor has saved the file.
+		windows, _ := staticfile.ParseKeys([]byte(strings.ReplaceAll(text, "\n", "\r\n") + "\r\n"))
+		if (err == nil) != (len(ring) > 0) || !reflect.DeepEqual(ring, windows) {
+			t.Errorf("got %d keys, and %d with CRLF: %v", len(ring), len(windows), err)
 		}
 	})
 }

@@ -32,7 +32,7 @@ func (s volumeStore) load(dirs volumedir.Dirs, logger log.Logger) (map[string]*v
 	volumes := map[string]*volume{}
 	for _, e := range entries {
 		file := filepath.Join(string(s), e.Name())
-		v, unusable := read(file, dirs)
+		v, unusable := s.read(file, dirs)
 		if unusable == nil {
 			volumes[v.Target] = v
 			continue
@@ -43,7 +43,7 @@ func (s volumeStore) load(dirs volumedir.Dirs, logger log.Logger) (map[string]*v
 	return volumes, err
 }
 
-func read(file string, dirs volumedir.Dirs) (v *volume, err error) {
+func (s volumeStore) read(file string, dirs volumedir.Dirs) (v *volume, err error) {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
@@ -51,6 +51,10 @@ func read(file string, dirs volumedir.Dirs) (v *volume, err error) {
 	v = &volume{}
 	if err := json.Unmarshal(text, v); err != nil {
 		return nil, err
+	}
+	// What a crash has left half done would otherwise replace the record, and never be removed.
+	if file != s.file(v.Target) {
+		return nil, errors.New("the file is not named after its volume")
 	}
 	if state, _ := dirs.Inspect(v.Target); state == volumedir.Absent { // An error does not show that the volume is gone.
 		return nil, fmt.Errorf("%s is gone", v.Target)

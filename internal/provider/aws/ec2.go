@@ -32,8 +32,8 @@ const (
 	maxEC2Answer = 8 << 20
 )
 
-// ec2Client speaks EC2's Query API. The SDK's module for EC2 is larger than the rest of the
-// program, and the provider needs six of its actions.
+// ec2Client speaks EC2's Query API. The provider needs six actions, and the SDK's package ec2 (v1.356) takes
+// 70 s of CPU and 1.5 GiB of memory to compile. Users build the images themselves, for two architectures.
 type ec2Client struct {
 	url, region string
 	credentials aws.CredentialsProvider

@@ -102,6 +102,14 @@ func (e resources) ownershipOf(tags map[string]string) ownership {
 	return ours
 }
 
+func byKey(tags []types.Tag) map[string]string {
+	values := map[string]string{}
+	for _, tag := range tags {
+		values[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return values
+}
+
 func (e resources) ownerships(ctx context.Context, arns ...string) (map[string]ownership, error) {
 	owners := map[string]ownership{}
 	for some := range slices.Chunk(arns, tagsPerCall) {
@@ -113,11 +121,7 @@ func (e resources) ownerships(ctx context.Context, arns ...string) (map[string]o
 			return nil, errors.New("the answer to DescribeTags is empty")
 		}
 		for _, d := range out.TagDescriptions {
-			tags := map[string]string{}
-			for _, tag := range d.Tags {
-				tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-			}
-			owners[aws.ToString(d.ResourceArn)] = e.ownershipOf(tags)
+			owners[aws.ToString(d.ResourceArn)] = e.ownershipOf(byKey(d.Tags))
 		}
 	}
 	return owners, nil
@@ -213,39 +217,48 @@ func (p *Provider) Holders(ctx context.Context, id balancer.Identity) (h balance
 		if len(out.TagDescriptions) == 0 {
 			return h, false, errors.New("the answer to DescribeTags is empty")
 		}
-		for _, tag := range out.TagDescriptions[0].Tags {
-			if value := aws.ToString(tag.Value); value != noUID {
-				tags[aws.ToString(tag.Key)] = value
-			}
-		}
+		maps.Copy(tags, byKey(out.TagDescriptions[0].Tags))
 	}
-	h.Owner, h.Waiting = k8stypes.UID(cmp.Or(tags[holderTag], tags[creatorTag])), k8stypes.UID(tags[waitingTag])
-	for uid := range strings.FieldsSeq(tags[formerTag]) {
+	// An object that has only the name is no copy. Ensure refuses it, and Delete leaves the balancer.
+	return holdersIn(tags), id.Adopt != "" || strings.EqualFold(id.Host, host) || tags[creatorTag] == e.uid, nil
+}
+
+func holdersIn(tags map[string]string) (h balancer.Holders) {
+	value := func(key string) string {
+		if tags[key] == noUID {
+			return ""
+		}
+		return tags[key]
+	}
+	h.Owner, h.Waiting = k8stypes.UID(cmp.Or(value(holderTag), value(creatorTag))), k8stypes.UID(value(waitingTag))
+	for uid := range strings.FieldsSeq(value(formerTag)) {
 		h.Former = append(h.Former, k8stypes.UID(uid))
 	}
 	h.UnheardUntil, _ = time.Parse(time.RFC3339, tags[unheardTag]) // What is no time means no wait.
-	// An object that has only the name is no copy. Ensure refuses it, and Delete leaves the balancer.
-	return h, id.Adopt != "" || strings.EqualFold(id.Host, host) || tags[creatorTag] == e.uid, nil
+	return h
 }
 
-// SetHolders implements providers.Shared.
-func (p *Provider) SetHolders(ctx context.Context, id balancer.Identity, h balancer.Holders) error {
+func holderTags(h balancer.Holders) []types.Tag {
 	var former []string
 	for _, uid := range h.Former {
 		former = append(former, string(uid))
 	}
-	tags := []types.Tag{
+	return []types.Tag{
 		{Key: new(holderTag), Value: new(string(h.Owner))},
 		{Key: new(waitingTag), Value: new(cmp.Or(string(h.Waiting), noUID))},
 		{Key: new(formerTag), Value: new(cmp.Or(strings.Join(former, " "), noUID))},
 		{Key: new(unheardTag), Value: new(h.UnheardUntil.UTC().Format(time.RFC3339))},
 	}
+}
+
+// SetHolders implements providers.Shared.
+func (p *Provider) SetHolders(ctx context.Context, id balancer.Identity, h balancer.Holders) error {
 	e := p.resourcesOf(id)
 	arns, _, err := e.holderARNs(ctx, id)
 	// Holders reads the first, so that is written last, and a crash leaves the change to be made again.
 	for _, arn := range slices.Backward(arns) {
 		if err == nil {
-			_, err = e.api.AddTags(ctx, &elb.AddTagsInput{ResourceArns: []string{arn}, Tags: tags})
+			_, err = e.api.AddTags(ctx, &elb.AddTagsInput{ResourceArns: []string{arn}, Tags: holderTags(h)})
 		}
 	}
 	return withoutRequestID(err)

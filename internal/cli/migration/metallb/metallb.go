@@ -18,19 +18,15 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
 
 	"berthlb.io/berth/api/metallb/v1beta1"
+	"berthlb.io/berth/internal/cli/fetch"
 	"berthlb.io/berth/internal/cli/migration"
 	"berthlb.io/berth/internal/config/installation"
 )
-
-// pageSize bounds how many whole objects are in memory: dashboards are large.
-const pageSize = 100
 
 const group = migration.Group
 
@@ -68,22 +64,7 @@ func Read(ctx context.Context, client dynamic.Interface, namespace string) (*mig
 // each visits the objects of a resource, which is written as resource.version.group.
 func each[T any](r *reader, resource, namespace string, visit func(*T)) error {
 	gvr, _ := schema.ParseResourceArg(resource)
-	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		return r.client.Resource(*gvr).Namespace(namespace).List(ctx, opts)
-	})
-	pages.PageSize, pages.PageBufferSize = pageSize, 0
-	err := pages.EachListItem(r.ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		var obj T
-		text, err := json.Marshal(item)
-		if err == nil {
-			err = json.Unmarshal(text, &obj)
-		}
-		if err == nil {
-			visit(&obj)
-		}
-		return err
-	})
-	if err != nil {
+	if err := fetch.Each(r.ctx, r.client.Resource(*gvr).Namespace(namespace), metav1.ListOptions{}, visit); err != nil {
 		return fmt.Errorf("listing %s: %w", gvr.GroupResource(), err)
 	}
 	return nil

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+
+	"berthlb.io/berth/internal/cli/fetch"
 )
 
 // ref names an object. Without a name, it stands for all of its kind.
@@ -78,36 +80,18 @@ func (r ref) failed(doing string, err error) error {
 	return fmt.Errorf("%s %s: %w", doing, r, err)
 }
 
-// convert copies an object to another Go type.
-func convert[T any](o json.Marshaler) (*T, error) {
-	var typed T
-	text, err := o.MarshalJSON()
-	if err == nil {
-		err = json.Unmarshal(text, &typed)
-	}
-	return &typed, err
-}
-
 func get[T any](ctx context.Context, client dynamic.Interface, r ref) (*T, error) {
 	o, err := r.at(client).Get(ctx, r.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, r.failed("reading", err)
 	}
-	return convert[T](o)
+	return fetch.Convert[T](o)
 }
 
 // list counts a kind that has no CRD as empty.
 func list[T any](ctx context.Context, client dynamic.Interface, r ref, opts metav1.ListOptions) (all []*T, err error) {
-	found, err := r.at(client).List(ctx, opts)
-	if err != nil {
+	if err := fetch.Each(ctx, r.at(client), opts, func(o *T) { all = append(all, o) }); err != nil {
 		return nil, r.named("objects").failed("listing", unlessGone(err))
-	}
-	for _, item := range found.Items {
-		o, err := convert[T](&item)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, o)
 	}
 	return all, nil
 }
@@ -134,7 +118,7 @@ func put[T any, P interface {
 	if err != nil {
 		return nil, r.failed("writing", err)
 	}
-	return convert[T](u)
+	return fetch.Convert[T](u)
 }
 
 // applier is kubectl's own field manager, so that an upgrade with kubectl apply --server-side replaces all that is applied here.

@@ -17,7 +17,8 @@ import (
 	"berthlb.io/berth/internal/cli/migration"
 )
 
-// Carry makes of the manifest what the chart renders with these values, in this namespace.
+// Carry makes of the manifest what the chart renders with these values, in this namespace. The plugin has neither
+// the chart nor Helm, and the manifest may have been edited. A test compares the result with Helm's.
 func (m *Manifest) Carry(namespace string, v migration.Values) error {
 	if v.Speaker.Enabled != nil && !*v.Speaker.Enabled {
 		m.support = slices.DeleteFunc(m.support, func(o Object) bool { return o.GetLabels()[labelComponent] == migration.PartSpeaker })

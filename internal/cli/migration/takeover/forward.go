@@ -107,12 +107,17 @@ func (t *Takeover) switchController(ctx context.Context) error {
 	return t.await(ctx, func() error { return t.adopted(ctx) })
 }
 
+// patchBothFamilies removes the field if the value is nil.
+func (t *Takeover) patchBothFamilies(ctx context.Context, peer string, value *bool) error {
+	return t.patch(ctx, t.ref(peers, peer), `{"spec": {"dualStackAddressFamily": %s}}`, asJSON(value))
+}
+
 // setBothFamilies reads the result, because the API server drops the field until it serves the new CRD.
 func (t *Takeover) setBothFamilies(ctx context.Context) error {
 	for _, name := range t.BothFamilies {
 		r := t.ref(peers, name)
 		err := t.await(ctx, func() error {
-			if err := t.patch(ctx, r, `{"spec": {"dualStackAddressFamily": true}}`); err != nil {
+			if err := t.patchBothFamilies(ctx, name, new(true)); err != nil {
 				return err
 			}
 			peer, err := get[v1beta2.BGPPeer](ctx, t.Client, r)

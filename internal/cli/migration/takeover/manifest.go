@@ -9,6 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"berthlb.io/berth/internal/cli/fetch"
 	"berthlb.io/berth/internal/cli/migration"
 	"berthlb.io/berth/internal/config/manifest"
 )
@@ -40,6 +41,9 @@ func ReadManifest(file string, r io.Reader) (*Manifest, error) {
 	if m.controller == nil {
 		return nil, fmt.Errorf("%s has no Deployment of Berth's controller", file)
 	}
+	if m.controller.Spec.Selector == nil {
+		return nil, fmt.Errorf("%s: %s has no selector", file, refOf(m.controller))
+	}
 	return m, nil
 }
 
@@ -53,16 +57,16 @@ func (m *Manifest) add(o *unstructured.Unstructured) (err error) {
 	case kind == definitions.Kind:
 		m.definitions = append(m.definitions, o)
 	case kind == deployments.Kind && runs(migration.PartController):
-		if m.controller, err = convert[appsv1.Deployment](o); err == nil && len(m.controller.Spec.Template.Spec.Containers) == 0 {
+		if m.controller, err = fetch.Convert[appsv1.Deployment](o); err == nil && len(m.controller.Spec.Template.Spec.Containers) == 0 {
 			err = fmt.Errorf("%s has no container", refOf(o))
 		}
 	case kind == daemonSets.Kind && runs(migration.PartSpeaker):
-		if m.speaker, err = convert[appsv1.DaemonSet](o); err == nil && len(m.speaker.Spec.Template.Spec.Containers) == 0 {
+		if m.speaker, err = fetch.Convert[appsv1.DaemonSet](o); err == nil && len(m.speaker.Spec.Template.Spec.Containers) == 0 {
 			err = fmt.Errorf("%s has no container", refOf(o))
 		}
 	case kind == "RoleBinding" || kind == "ClusterRoleBinding":
 		var binding *rbacv1.RoleBinding // The two kinds have the same fields.
-		binding, err = convert[rbacv1.RoleBinding](o)
+		binding, err = fetch.Convert[rbacv1.RoleBinding](o)
 		m.support = append(m.support, binding)
 	default:
 		m.support = append(m.support, o)

@@ -3,6 +3,7 @@ package takeover
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"berthlb.io/berth/api/v1alpha1"
 	"berthlb.io/berth/internal/cli/migration"
+	"berthlb.io/berth/internal/config/installation"
 )
 
 // This file switches the speakers node by node, so that a router always has the other nodes' routes. A label on each Node
@@ -131,7 +133,11 @@ func (t *Takeover) hasSessions(ctx context.Context, node string) error {
 // undoNodes first gives MetalLB's DaemonSets their own templates again, so that each of their Pods starts only once.
 // The fence keeps its speakers off Berth's nodes. The last node goes first, since it may be the one that has no session.
 func (t *Takeover) undoNodes(ctx context.Context) error {
-	berths := t.installed(daemonSets)[0]
+	installed := t.installed(daemonSets)
+	if len(installed) == 0 {
+		return fmt.Errorf("ConfigMap %s names no DaemonSet of Berth's", installation.MigrationConfigMap)
+	}
+	berths := installed[0]
 	switched, err := t.podsOf(ctx, berths, "")
 	for _, p := range switched {
 		// frr-k8s has no fence. Without a configuration it opens no session, until MetalLB's speaker writes one.

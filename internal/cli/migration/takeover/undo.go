@@ -144,7 +144,7 @@ func (t *Takeover) removeBerth(ctx context.Context) error {
 		t.deleteAll(ctx, "", kind(v1alpha1.GroupVersion.String(), "SpeakerStatus").in(t.Namespace)),
 	)
 	for _, name := range t.BothFamilies {
-		err = errors.Join(err, t.patch(ctx, t.ref(peers, name), `{"spec": {"dualStackAddressFamily": null}}`))
+		err = errors.Join(err, t.patchBothFamilies(ctx, name, nil))
 	}
 	return errors.Join(err, t.removeDefinitions(ctx))
 }

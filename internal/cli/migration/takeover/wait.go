@@ -9,6 +9,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"berthlb.io/berth/internal/kube"
 )
 
 const (
@@ -85,11 +87,8 @@ func transient(err error) bool {
 	return unreachable
 }
 
+// sleep fails if ctx has ended.
 func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+	kube.Sleep(ctx, d)
+	return ctx.Err()
 }
