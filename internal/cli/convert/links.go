@@ -53,8 +53,8 @@ func namesOf(pattern string) (names []string, whole bool, err error) {
 	whole = true
 	for _, text := range matches(re) {
 		name := strings.Trim(text, "^$")
-		// An expression such as ^enp is only the start of names.
-		if name == "" || !strings.HasSuffix(text, "$") && !endsInDigit.MatchString(text) {
+		// An anchor in the wrong place matches nothing, and an expression such as ^enp is only the start of names.
+		if matched, _ := regexp.MatchString(pattern, name); !matched || name == "" || !strings.HasSuffix(text, "$") && !endsInDigit.MatchString(text) {
 			return nil, false, nil
 		}
 		names, whole = append(names, name), whole && strings.HasPrefix(text, "^") && strings.HasSuffix(text, "$")

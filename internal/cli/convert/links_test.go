@@ -6,7 +6,7 @@ import (
 )
 
 func FuzzLinks(f *testing.F) {
-	for _, pattern := range []string{"^eth[01]$", `^(bond|eth)0.100$`, "^enp", "eth0?1", "^eth[0-9]+"} {
+	for _, pattern := range []string{"^eth[01]$", `^(bond|eth)0.100$`, "^enp", "eth0?1", "^eth[0-9]+", "$eth0"} {
 		f.Add(pattern)
 	}
 	f.Fuzz(func(t *testing.T, pattern string) {

@@ -28,16 +28,24 @@ func (d *decider) provision(claim *corev1.PersistentVolumeClaim, pods []*Pod) {
 		return
 	}
 
-	misplaced := slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return !d.misplaced(pod, pv) })
-	last, nodes := pv.Annotations[annotationLastNode], nodesOf(slices.DeleteFunc(slices.Clone(pods), func(pod *Pod) bool { return slices.Contains(misplaced, pod) }))
-	stranded := len(pods) > 0 && d.stranded(pv)
+	var placed, misplaced []*Pod
+	for _, pod := range pods {
+		if d.misplaced(pod, pv) {
+			misplaced = append(misplaced, pod)
+		} else {
+			placed = append(placed, pod)
+		}
+	}
+	last, nodes := pv.Annotations[annotationLastNode], nodesOf(placed)
+	waits := len(misplaced) > 0 || len(pods) > 0 && len(nodes) == 0
+	stranded := waits && d.stranded(pv)
 	for _, pod := range misplaced {
 		if !stranded && !pod.Terminating {
 			d.evict(pod, "PinnedElsewhere", fmt.Sprintf("its claim %s is pinned to node %s, so the Pod cannot start on this one", claim.Name, pinOf(pv)))
 		}
 	}
 	switch {
-	case stranded && (len(nodes) == 0 || len(misplaced) > 0):
+	case stranded:
 		d.unpin(pv)
 		d.Warnings = append(d.Warnings, Warning{
 			Ref{KindClaim, claim.Name}, claim.UID, "PinnedNodeGone",
