@@ -472,8 +472,8 @@ spec:
                         mounts.
                       type: string
                     lost:
-                      description: Lost lists the addresses that the Pod was given,
-                        and that no longer lead to it.
+                      description: Lost lists the addresses that the Pod may have
+                        read, and that no longer lead to it.
                       items:
                         description: IngressAddress is an address for clients.
                         properties:
@@ -499,6 +499,42 @@ spec:
                     scope:
                       description: Scope is Node or Cluster.
                       type: string
+                    unread:
+                      description: Unread lists the addresses that came while the
+                        Pod ran, and with which none of its containers has started.
+                      items:
+                        description: UnreadAddress is an address, with the time for
+                          which a volume has shown it.
+                        properties:
+                          address:
+                            description: Address is an IP address or a DNS name.
+                            type: string
+                          addressType:
+                            description: AddressType is IP or Hostname.
+                            type: string
+                          ports:
+                            additionalProperties:
+                              format: int32
+                              type: integer
+                            description: Ports has the number that clients use, by
+                              port name.
+                            type: object
+                          since:
+                            description: Since is when the volume first got the address.
+                            format: date-time
+                            type: string
+                          until:
+                            description: Until is when the volume lost the address.
+                              It is absent while the volume has it.
+                            format: date-time
+                            type: string
+                        required:
+                        - address
+                        - addressType
+                        - ports
+                        - since
+                        type: object
+                      type: array
                     volumeID:
                       description: VolumeID is what the kubelet calls the volume.
                       type: string

@@ -62,7 +62,7 @@ func FuzzRecord(f *testing.F) {
 			if take.Notef = func(string, ...any) {}; take.Load(t.Context()) != nil {
 				return
 			}
-			if steps, _ := take.route(); take.indexIn(steps) != 0 {
+			if steps := take.back(); steps[0].name != take.Next {
 				t.Fatal("the step is lost")
 			} else if err := steps[0].run(t.Context()); err != nil {
 				t.Log(err)
