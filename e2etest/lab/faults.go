@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 )
 
 func (k *Link) onPort(f func(netlink.Link) error) error {
@@ -59,17 +60,35 @@ func (h *Host) PowerOff() error {
 	return h.eachLink((*Link).DropCarrier) // which empties the neighbour cache
 }
 
-// PowerOn restores the host's links and starts the processes that PowerOff killed.
+// PowerOn restores the host's links and starts the processes that PowerOff killed. The host
+// comes back without the addresses that a static speaker had given it.
 func (h *Host) PowerOn() error {
 	h.mu.Lock()
 	processes := h.unpowered
 	h.unpowered = nil
 	h.mu.Unlock()
-	errs := []error{h.Restore(), h.reboot()}
+	errs := []error{h.Do(dropExpiringAddresses), h.Restore(), h.reboot()}
 	for _, p := range processes {
 		errs = append(errs, p.Start())
 	}
 	return errors.Join(errs...)
+}
+
+// dropExpiringAddresses removes those that have a lifetime. The permanent ones stand for
+// what a host's own configuration would bring back.
+func dropExpiringAddresses() error {
+	addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	for _, a := range addrs {
+		if a.Flags&unix.IFA_F_PERMANENT != 0 {
+			continue
+		}
+		link := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: a.LinkIndex}}
+		// It may just have expired.
+		if failure := netlink.AddrDel(link, &netlink.Addr{IPNet: a.IPNet}); failure != nil && !errors.Is(failure, unix.EADDRNOTAVAIL) {
+			err = errors.Join(err, fmt.Errorf("removing %s: %w", a.IPNet, failure))
+		}
+	}
+	return err
 }
 
 // Partition moves the hosts to a switch of their own, where they reach each

@@ -85,6 +85,18 @@ func TestFaultsStopTrafficUntilUndone(t *testing.T) {
 	}
 }
 
+func TestAPowerCutEndsAddressesThatExpire(t *testing.T) {
+	l := labtest.New(t)
+	h := l.AddHost("host")
+	before := l.Run(h, "ip", "-brief", "address", "show", "lo")
+	for _, addr := range []string{"198.19.0.1/32", "2001:db8::1:1/128"} {
+		l.Run(h, "ip", "address", "add", addr, "dev", "lo", "valid_lft", "600", "preferred_lft", "0")
+	}
+	l.Must(h.PowerOff())
+	l.Must(h.PowerOn())
+	l.Must(labtest.Expect("lo", l.Run(h, "ip", "-brief", "address", "show", "lo"), before))
+}
+
 func TestNodesAcceptPoolAddresses(t *testing.T) {
 	l := labtest.New(t)
 	client, node := l.AddHost("client"), l.AddNode("node")
