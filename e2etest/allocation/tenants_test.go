@@ -3,9 +3,7 @@ package allocation
 import (
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +15,6 @@ import (
 	"berthlb.io/berth/api/metallb/v1beta1"
 	"berthlb.io/berth/api/v1alpha1"
 	"berthlb.io/berth/e2etest/lab"
-	"berthlb.io/berth/e2etest/lab/labtest"
 )
 
 // tenant returns a client that has the shipped tenant role in one namespace, and
@@ -25,20 +22,7 @@ import (
 func (c *cluster) tenant(namespace string) *lab.Client {
 	c.T.Helper()
 	c.Must(c.CreateNamespace(c.ctx(), namespace, map[string]string{"tenant": "true"}))
-	manifest, err := os.ReadFile(lab.Path("manifests", "berth.yaml"))
-	c.Must(err)
-	for doc := range strings.SplitSeq(string(manifest), "\n---\n") {
-		if labtest.Mentions(doc, "kind: ClusterRole\n", "name: berth-tenant\n") == nil {
-			c.apply(doc)
-		}
-	}
-	c.Kubectl("create", "rolebinding", "tenant", "-n", namespace, "--clusterrole=berth-tenant", "--user="+namespace)
-	client := c.AsUser(namespace)
-	c.Eventually("the binding to take effect", func() error {
-		_, err := client.Kube.CoreV1().Services(namespace).List(c.ctx(), metav1.ListOptions{})
-		return err
-	})
-	return client
+	return c.AsTenant(namespace)
 }
 
 // createAs creates a Service as a tenant.

@@ -249,7 +249,7 @@ func TestBenchThroughputAndScale(t *testing.T) {
 		n.compareThroughput(addresses, steering)
 
 		n.Stop(n.c.Speaker)
-		n.Run(n.c.Host, "nft", "flush ruleset;"+tracking)
+		n.Run(n.c.Host, "nft", "flush ruleset;"+lab.Tracking)
 		start := time.Now()
 		n.Must(n.c.Speaker.Start())
 		n.AwaitReady(n.c.Speaker)

@@ -44,9 +44,6 @@ spec:
   ports: [{name: tcp, port: 80}, {name: udp, port: 80, protocol: UDP}]
 `, web[0], web[1])
 
-// tracking turns connection tracking on before Berth does, as kube-proxy would.
-const tracking = "add table inet proxy; add chain inet proxy track { type filter hook prerouting priority 0; }; add rule inet proxy track ct state new counter"
-
 // net is a lab with a controller, three nodes and the Service, which has a Pod on each.
 type net struct {
 	*labtest.Lab
@@ -66,7 +63,7 @@ func newNetWith(t *testing.T, o labtest.Options) *net {
 	n.StartController("controller")
 	for _, name := range []string{"node-a", "node-b", "node-c"} {
 		node := n.AddNode(name)
-		n.Run(node.Host, "nft", tracking)
+		n.Run(node.Host, "nft", lab.Tracking)
 		n.serve(node)
 		n.nodes = append(n.nodes, node)
 	}

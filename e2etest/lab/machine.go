@@ -45,10 +45,27 @@ func (h *Host) reboot() error {
 	if m == nil || !m.isHalted() {
 		return nil
 	}
+	if err := h.forgetConnections(); err != nil {
+		return err
+	}
+	return h.Boot(context.Background(), "nft flush ruleset\n"+m.script)
+}
+
+func (h *Host) forgetConnections() error {
 	if err := h.Do(func() error { return netlink.ConntrackTableFlush(netlink.ConntrackTable) }); err != nil {
 		return fmt.Errorf("flushing the connections of %s: %w", h.Name, err)
 	}
-	return h.Boot(context.Background(), "nft flush ruleset\n"+m.script)
+	return nil
+}
+
+// Tracking is a rule set that turns connection tracking on before Berth does, as kube-proxy would.
+const Tracking = "add table inet proxy; add chain inet proxy track { type filter hook prerouting priority 0; }; add rule inet proxy track ct state new counter"
+
+// ResetNetfilter leaves a host that was never booted as a reboot would leave a node: it
+// remembers no connection, and has no rules but Tracking.
+func (h *Host) ResetNetfilter(ctx context.Context) error {
+	_, err := h.Run(ctx, "nft", "flush ruleset; "+Tracking)
+	return errors.Join(err, h.forgetConnections())
 }
 
 // enter moves the calling thread, and so its children, into the machine.

@@ -56,8 +56,8 @@ func (s *Snapshot) Restore(ctx context.Context) error {
 	c.StopAPIServer()
 	c.Etcd.Kill()
 	// A starting API server refuses everybody until it has read the roles. That would make
-	// a client list again by luck, so other hosts are let in only when it is ready.
-	closed, err := c.Host.filter(ctx, "inet", fmt.Sprintf(`iifname != "lo" tcp dport %d reject with tcp reset`, apiPort), "input")
+	// a client list again by luck, so other hosts are let in only when it is ready. That goes for a relay's port too.
+	closed, err := c.Host.filter(ctx, "inet", `iifname != "lo" meta l4proto tcp reject with tcp reset`, "input")
 	if err != nil {
 		return err
 	}

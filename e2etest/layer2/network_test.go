@@ -93,13 +93,8 @@ func TestALossyNodeTakesNothing(t *testing.T) {
 	ofA, ofB := n.exposeOn("a"), n.exposeOn("b")
 	n.exposeOn("c")
 	taken := n.metric("a", "berth_layer2_addresses_taken_total")
-	// The API server is on this link too, so only the speakers' frames and probes are lost.
-	loss := "meta l4proto != tcp " + lab.Loss(60)
-	for _, match := range []string{loss, "ether type != { ip, ip6 } " + lab.Loss(60)} {
-		n.Drop(n.nodes["a"].Link(), match)
-		_, err := n.nodes["a"].Link().DropArriving(t.Context(), match)
-		n.Must(err)
-	}
+	_, err := n.nodes["a"].Link().Degrade(t.Context(), 60)
+	n.Must(err)
 	n.awaitTrouble("a", "LossyLink", "eth0")
 	n.awaitOwner(firstChoice(ofA[0], "b", "c"), ofA)
 	n.stays(steady, "b", ofB)

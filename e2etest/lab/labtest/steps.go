@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"berthlb.io/berth/e2etest/lab"
 )
 
@@ -71,6 +73,18 @@ func (l *Lab) AwaitIngress(service string, n int) (addrs []netip.Addr) {
 func (l *Lab) AsUser(name string, groups ...string) *lab.Client {
 	l.T.Helper()
 	return must(l.ControlPlane.User(name, groups...).Client())(l)
+}
+
+// AsTenant returns a client that has the shipped tenant role in an existing namespace, and nothing else.
+func (l *Lab) AsTenant(namespace string) *lab.Client {
+	l.T.Helper()
+	l.Kubectl("create", "rolebinding", "tenant", "-n", namespace, "--clusterrole=berth-tenant", "--user="+namespace)
+	client := l.AsUser(namespace)
+	l.Eventually("the binding to take effect", func() error {
+		_, err := client.Kube.CoreV1().Services(namespace).List(l.T.Context(), metav1.ListOptions{})
+		return err
+	})
+	return client
 }
 
 // AsServiceAccount returns a client for an existing ServiceAccount.

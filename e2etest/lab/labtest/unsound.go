@@ -16,12 +16,24 @@ func (l *Lab) StartRelay() *lab.Relay {
 }
 
 // SnapshotEtcd copies etcd's data. What it returns takes the cluster back to that moment.
-func (l *Lab) SnapshotEtcd() (restore func()) {
+// The witnesses go back with it, and then require the addresses that the snapshot has.
+func (l *Lab) SnapshotEtcd(witnesses ...*Witness) (restore func()) {
 	l.T.Helper()
+	var rewinds []func()
+	for _, w := range witnesses {
+		rewinds = append(rewinds, w.mark())
+	}
 	snapshot := must(l.ControlPlane.Snapshot(l.T.Context()))(l)
 	return func() {
 		l.T.Helper()
+		for i, w := range witnesses {
+			w.stop()
+			rewinds[i]()
+		}
 		l.Must(snapshot.Restore(l.T.Context()))
+		for _, w := range witnesses {
+			l.watch(w)
+		}
 	}
 }
 

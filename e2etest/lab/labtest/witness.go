@@ -20,6 +20,9 @@ import (
 
 // A Witness watches every Service, and so sees changes too brief for polling.
 type Witness struct {
+	// stop ends the watch, and returns when it has ended.
+	stop func()
+
 	mu       sync.Mutex
 	services map[types.UID]*holder // those with an address
 	holders  map[string][]*holder
@@ -40,6 +43,12 @@ type holder struct {
 func (l *Lab) Witness() *Witness {
 	l.T.Helper()
 	w := &Witness{services: map[types.UID]*holder{}, holders: map[string][]*holder{}}
+	l.watch(w)
+	return w
+}
+
+func (l *Lab) watch(w *Witness) {
+	l.T.Helper()
 	services := l.Kube.CoreV1().Services("")
 	reflector := cache.NewReflectorWithOptions(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
@@ -50,14 +59,33 @@ func (l *Lab) Witness() *Witness {
 			return services.Watch(ctx, o)
 		},
 	}, &corev1.Service{}, witnessStore{w}, cache.ReflectorOptions{Backoff: &wait.Backoff{Duration: 50 * time.Millisecond}})
-	go reflector.RunWithContext(l.T.Context())
+	ctx, cancel := context.WithCancel(l.T.Context())
+	var running sync.WaitGroup
+	running.Go(func() { reflector.RunWithContext(ctx) })
+	w.stop = func() { cancel(); running.Wait() }
 	l.Eventually("the witness to list", func() error {
 		if reflector.LastSyncResourceVersion() == "" {
 			return errors.New("it has not")
 		}
 		return nil
 	})
-	return w
+}
+
+// mark notes who has which address. What it returns makes the witness expect that again.
+func (w *Witness) mark() (rewind func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	services := maps.Clone(w.services)
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.services, w.holders = services, map[string][]*holder{}
+		for _, h := range services {
+			for _, addr := range h.addrs {
+				w.holders[addr] = append(w.holders[addr], h)
+			}
+		}
+	}
 }
 
 func (w *Witness) forget(uid types.UID) {
