@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -23,20 +24,29 @@ var gauges = []struct {
 // history is the readings of one process, a round apart.
 type history []lab.Metrics
 
-// requireFlat compares the last third of the readings with the first. It takes a high
-// reading of each, but not the highest, which may be a burst.
-func (h history) requireFlat(t *testing.T, who string) {
-	third := len(h) / 3
-	for _, g := range gauges {
-		high := func(readings history) float64 {
-			var values []float64
-			for _, m := range readings {
-				values = append(values, m.Values(g.metric)[0]/g.unit)
-			}
-			slices.Sort(values)
-			return values[len(values)*9/10]
+// ends returns a reading from the first third, and one from the last. Each is a high one, but not
+// the highest, which may be a burst.
+func (h history) ends(metric string, unit float64) (first, last float64) {
+	high := func(readings history) float64 {
+		var values []float64
+		for _, m := range readings {
+			values = append(values, m.Values(metric)[0]/unit)
 		}
-		first, last := high(h[:third+1]), high(h[2*third:])
+		slices.Sort(values)
+		return values[(len(values)-1)*9/10]
+	}
+	third := len(h) / 3
+	return high(h[:third+1]), high(h[2*third:])
+}
+
+func (h history) memory() string {
+	first, last := h.ends(gauges[0].metric, gauges[0].unit)
+	return fmt.Sprintf("%.0f → %.0f MiB", first, last)
+}
+
+func (h history) requireFlat(t testing.TB, who string) {
+	for _, g := range gauges {
+		first, last := h.ends(g.metric, g.unit)
 		t.Logf("%s: %s went from %.0f to %.0f", who, g.metric, first, last)
 		if last > first+g.slack {
 			t.Errorf("that is more than %.0f higher", g.slack)

@@ -31,11 +31,12 @@ func (w *world) observe() (map[netip.Addr]string, error) {
 	if err := w.checkAddresses(list.Items); err != nil {
 		return nil, err
 	}
+	list.Items = slices.DeleteFunc(list.Items, func(svc corev1.Service) bool { return svc.Namespace == hostile })
 	holders, err := w.checkAnswers()
 	if err != nil {
 		return nil, err
 	}
-	err = w.checkRoutes()
+	err = errors.Join(w.checkRoutes(), w.checkLeases())
 	// A node that is out of reach cannot take back what it has reported.
 	if err == nil && len(w.down) == 0 {
 		err = errors.Join(w.checkConditions(list.Items, holders), w.checkStatuses(holders))
@@ -47,14 +48,25 @@ func (w *world) observe() (map[netip.Addr]string, error) {
 func (w *world) checkAddresses(services []corev1.Service) error {
 	served, waiting, all := 0, 0, 0
 	for _, svc := range services {
-		s := w.services[svc.Namespace+"/"+svc.Name]
-		s.addrs = nil
+		var addrs []netip.Addr
 		for _, ingress := range svc.Status.LoadBalancer.Ingress {
-			s.addrs = append(s.addrs, netip.MustParseAddr(ingress.IP))
+			addrs = append(addrs, netip.MustParseAddr(ingress.IP))
 		}
-		all += min(len(s.addrs), 1)
+		all += min(len(addrs), 1)
+		if svc.Namespace == hostile {
+			if err := checkHostile(&svc, addrs); err != nil {
+				return err
+			}
+			continue
+		}
+		s := w.services[svc.Namespace+"/"+svc.Name]
+		if s == nil {
+			return fmt.Errorf("%s/%s should not exist", svc.Namespace, svc.Name)
+		}
+		s.addrs = addrs
+		mayWait := s.pool == small || s.pool == leased && w.dhcpAway > 0
 		switch {
-		case len(s.addrs) != s.families && (s.pool != small || len(s.addrs) > 0):
+		case len(s.addrs) != s.families && (!mayWait || len(s.addrs) > 0):
 			return fmt.Errorf("%s/%s has %v: %v", svc.Namespace, svc.Name, s.addrs, svc.Status.Conditions)
 		case slices.ContainsFunc(s.addrs, func(addr netip.Addr) bool { return !s.pool.contains(addr) }):
 			return lab.GiveUp(fmt.Errorf("%s/%s has %v, outside pool %s", svc.Namespace, svc.Name, s.addrs, s.pool.name))
@@ -74,6 +86,12 @@ func (w *world) checkAddresses(services []corev1.Service) error {
 }
 
 func (p *pool) contains(addr netip.Addr) bool {
+	switch p {
+	case teams:
+		return shopBlock.Contains(addr)
+	case leased:
+		return leasedBlock.Contains(addr)
+	}
 	return slices.ContainsFunc(strings.Split(p.ranges, ", "), func(r string) bool { return netip.MustParsePrefix(strings.Trim(r, `"`)).Contains(addr) })
 }
 
@@ -109,7 +127,7 @@ func (w *world) checkAnswers() (map[netip.Addr]string, error) {
 	for _, addr := range asked {
 		switch got := owners[addr]; {
 		case len(got) == 0 && len(want[addr]) == 0:
-		case len(got) == 1 && slices.ContainsFunc(want[addr], func(n *lab.Node) bool { return n.Name == got[0] }):
+		case oneOf(want[addr], got):
 			holders[addr] = got[0]
 		default:
 			return nil, fmt.Errorf("%s is answered by %v, and %d nodes are able to", addr, got, len(want[addr]))
@@ -118,8 +136,13 @@ func (w *world) checkAnswers() (map[netip.Addr]string, error) {
 	return holders, nil
 }
 
-// checkStandIns requires that each address still resolves to its holder, whose speaker may be away.
-func (w *world) checkStandIns() error {
+// oneOf reports whether there is one answer, and from one of the nodes.
+func oneOf(nodes []*lab.Node, answers []string) bool {
+	return len(answers) == 1 && slices.ContainsFunc(nodes, func(n *lab.Node) bool { return n.Name == answers[0] })
+}
+
+// checkHolders requires that each address still resolves to its holder, whose speaker may be away.
+func (w *world) checkHolders() error {
 	owners, err := w.client.Link().Owners(w.T.Context(), window, slices.Collect(maps.Keys(w.holders))...)
 	for addr, holder := range w.holders {
 		if err == nil && !slices.Equal(owners[addr], []string{holder}) {

@@ -4,6 +4,7 @@ package soak
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,7 +23,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	labtest.Main(m, router.Needs(lab.Needs{Programs: []string{"controller", "speaker"}}, router.BIRD))
+	labtest.Main(m, router.Needs(lab.Needs{Programs: []string{"controller", "speaker"}, Tools: []string{"dnsmasq"}}, router.BIRD))
 }
 
 // world is a cluster, and what has been done to it.
@@ -34,7 +35,14 @@ type world struct {
 	nodes       []*lab.Node
 	controllers map[string]*lab.Process // by ID
 	router      *router.Router
-	client      *lab.Host
+	// client is on the LAN, and farClient behind the router.
+	client, farClient *lab.Host
+	relay             *lab.Relay
+	tenant            *lab.Client
+	dhcp              *lab.Dnsmasq
+	// steering is set if the speakers have the data plane. Only then is there traffic.
+	steering    bool
+	stopServing map[*lab.Node]context.CancelFunc
 
 	services map[string]*service // by namespace/name
 	created  int
@@ -45,22 +53,36 @@ type world struct {
 	// down is the nodes that the client and the router cannot reach.
 	down    map[*lab.Node]bool
 	drained *lab.Node
+	// unanswered is set while no speaker runs.
+	unanswered bool
+	// dhcpAway is for how many more rounds the DHCP server is away.
+	dhcpAway int
 
 	witness *labtest.Witness
 	// holders is who answered for each address at the last check, if nothing gave it cause to move since.
 	holders map[netip.Addr]string
-	story   []string // of this round
-	counts  map[string]int
+	story   []string       // of this round
+	counts  map[string]int // of each kind of fault
+	traffic
 }
 
-func newWorld(t *testing.T, seed uint64) *world {
+func newWorld(t *testing.T, seed uint64, steering bool) *world {
 	w := &world{
-		Lab: labtest.New(t), Rand: rand.New(rand.NewPCG(seed, 0)),
+		Lab: labtest.New(t), Rand: rand.New(rand.NewPCG(seed, 0)), steering: steering, stopServing: map[*lab.Node]context.CancelFunc{},
 		services: map[string]*service{}, down: map[*lab.Node]bool{}, counts: map[string]int{}, community: "64512:1", sparing: true,
 	}
-	w.CreateNamespaces("app", "shop")
+	w.CreateNamespaces("app", "shop", hostile)
+	w.relay, w.tenant = w.StartRelay(), w.AsTenant(hostile)
 	w.controllers = map[string]*lab.Process{"a": w.StartController("a"), "b": w.StartController("b")}
-	w.nodes, w.client, w.witness = w.StartNodes("node-a", "node-b", "node-c", "node-d"), w.AddHost("client"), w.Witness()
+	var hosts []*lab.Host
+	for _, name := range []string{"node-a", "node-b", "node-c", "node-d"} {
+		n := w.AddNode(name)
+		w.nodes, hosts = append(w.nodes, n), append(hosts, n.Host)
+		w.Must(errors.Join(n.ResetNetfilter(t.Context()), w.serve(n)))
+		w.StartSpeaker(n, fmt.Sprint("--dataplane=", steering))
+	}
+	w.client, w.witness = w.AddHost("client"), w.Witness()
+	w.startDHCP()
 
 	config := router.Config{AS: 64500, NeighborAS: 64512, BFD: &router.BFD{Interval: 300 * time.Millisecond, Multiplier: 3}}
 	for _, n := range w.nodes {
@@ -69,14 +91,24 @@ func newWorld(t *testing.T, seed uint64) *world {
 	var err error
 	w.router, err = router.Start(t.Context(), router.BIRD, w.AddHost("router"), config)
 	w.Must(err)
-	w.Apply(w.configuration())
+	w.farClient, err = w.router.AddClient(w.Lab.Lab, "far-client", hosts...)
+	w.Must(err)
+	w.Apply(w.configuration() + hostilePool)
 	return w
 }
 
-// did notes a step of this round.
+// clock is how the story and the logs show a time.
+const clock = "15:04:05.000"
+
+// note adds a step to the story of this round.
+func (w *world) note(format string, args ...any) {
+	w.story = append(w.story, time.Now().UTC().Format(clock+" ")+fmt.Sprintf(format, args...))
+}
+
+// did notes a fault, and counts it.
 func (w *world) did(kind, format string, args ...any) {
 	w.counts[kind]++
-	w.story = append(w.story, time.Now().UTC().Format("15:04:05.000 ")+kind+" "+fmt.Sprintf(format, args...))
+	w.note("%s %s", kind, fmt.Sprintf(format, args...))
 }
 
 func pick[T any](w *world, from ...T) T { return from[w.IntN(len(from))] }
@@ -91,35 +123,64 @@ func TestSoakMix(t *testing.T) {
 	if err != nil {
 		t.Fatal("SOAKTIME:", err)
 	}
-	t.Logf("seed %d; repeat it with make soak RUN=Mix SEED=%[1]d", seed)
-	w, rounds := newWorld(t, seed), 0
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("round %d:\n%s", rounds, strings.Join(w.story, "\n"))
+	for _, variant := range []string{"plain", "dataplane"} {
+		t.Run(variant, func(t *testing.T) {
+			t.Logf("repeat this with make soak RUN=Mix/%s SEED=%d SOAKTIME=%v", variant, seed, duration)
+			newWorld(t, seed, variant == "dataplane").run(seed, duration)
+		})
+	}
+}
+
+func (w *world) run(seed uint64, duration time.Duration) {
+	var (
+		leader, speaker history
+		recoveries      []time.Duration
+		earlier         []string
+	)
+	defer func() {
+		if w.T.Failed() {
+			w.T.Logf("the round before:\n%s\nround %d:\n%s", strings.Join(earlier, "\n"), len(recoveries)+1, strings.Join(w.story, "\n"))
 		}
-	})
+		w.T.Log(w.summary(seed, recoveries, leader, speaker))
+		for _, c := range w.open {
+			c.Abandon()
+		}
+	}()
 	for len(w.services) < population {
 		w.create()
 	}
 	w.settle()
 
-	var leader, speaker history
-	var recoveries []time.Duration
+	spared := w.leader()
 	for start := time.Now(); time.Since(start) < duration; {
-		rounds, w.story, w.sparing = rounds+1, nil, time.Since(start) < duration*2/3
+		earlier, w.story, w.sparing = w.story, nil, time.Since(start) < duration*2/3
 		recoveries = append(recoveries, w.round())
 		if w.sparing {
-			leader, speaker = append(leader, w.Metrics(w.leader())), append(speaker, w.Metrics(w.nodes[0].Speaker))
+			w.reinstate(spared)
+			leader, speaker = append(leader, w.Metrics(spared)), append(speaker, w.Metrics(w.nodes[0].Speaker))
 		}
 	}
+	leader.requireFlat(w.T, "the leader")
+	speaker.requireFlat(w.T, "a speaker")
+}
 
-	slices.Sort(recoveries)
-	t.Logf("%d rounds, each settled after a median of %v and at most %v", rounds, recoveries[rounds/2].Round(time.Millisecond), recoveries[rounds-1].Round(time.Millisecond))
-	for _, kind := range slices.Sorted(maps.Keys(w.counts)) {
-		t.Logf("%6d × %s", w.counts[kind], kind)
+// summary is one line, so that the results of many runs can be put side by side.
+func (w *world) summary(seed uint64, recoveries []time.Duration, leader, speaker history) string {
+	result := "passed"
+	if w.T.Failed() {
+		result = "FAILED"
 	}
-	leader.requireFlat(t, "the leader")
-	speaker.requireFlat(t, "a speaker")
+	line := fmt.Sprintf("summary: %s %s; seed %d; %d rounds", w.T.Name(), result, seed, len(recoveries))
+	if len(leader) == 0 {
+		return line
+	}
+	slices.Sort(recoveries)
+	var faults []string
+	for _, kind := range slices.Sorted(maps.Keys(w.counts)) {
+		faults = append(faults, fmt.Sprint(kind, " ", w.counts[kind]))
+	}
+	return fmt.Sprintf("%s; settled after a median of %.1f s, at worst %.1f s; %d connections held, %d broken with their node or Pod; leader %s, speaker %s; faults: %s",
+		line, recoveries[len(recoveries)/2].Seconds(), recoveries[len(recoveries)-1].Seconds(), w.held, w.broken, leader.memory(), speaker.memory(), strings.Join(faults, ", "))
 }
 
 // round changes Services, causes a fault or two, and mends them. It returns how long the
@@ -139,17 +200,17 @@ func (w *world) round() time.Duration {
 	}
 	time.Sleep(time.Duration(w.IntN(2000)) * time.Millisecond)
 	struck.mend()
-	start := time.Now()
-	w.settle()
-	return time.Since(start)
+	w.tendDHCP()
+	return w.settle()
 }
 
-// settle waits until all is as it should be, and requires that this lasts.
-func (w *world) settle() {
+// settle waits until all is as it should be, and requires that this lasts. It returns how long that took.
+func (w *world) settle() time.Duration {
 	w.T.Helper()
+	start := time.Now()
 	var holders map[netip.Addr]string
 	w.Eventually("the cluster to settle", func() (err error) {
-		if err = errors.Join(w.witness.Unchanged(), w.witness.Distinct()); err != nil {
+		if err = errors.Join(w.witness.Unchanged(), w.witness.Distinct(), w.checkUnbroken()); err != nil {
 			return lab.GiveUp(err)
 		}
 		before := holders
@@ -164,4 +225,10 @@ func (w *world) settle() {
 		}
 	}
 	w.holders = holders
+	took := time.Since(start)
+	w.note("settled")
+	if w.steering {
+		w.tendConnections()
+	}
+	return took
 }
