@@ -45,7 +45,7 @@ type dataplaneComponent struct {
 	// awaySince has the neighbours whose speakers are away.
 	awaySince map[string]time.Time
 	neighbors []dataplane.Neighbor
-	// nodes has the steering nodes on each link that has more than this one, by name.
+	// nodes has the steering nodes on each link that has, or has had, more than this one, by name.
 	nodes map[steering.LinkIndex]map[string]*eligibility.Node
 }
 
@@ -156,6 +156,12 @@ func (d *dataplaneComponent) regroup(now time.Time) bool {
 		if nodes[link][n.Node] == nil {
 			nodes[link][n.Node] = d.steeringNode(n.Node, n.Conditions)
 			neighbors = append(neighbors, dataplane.Neighbor{Node: n.Node, Link: link, MAC: n.MAC, Theirs: n.Prefixes, Ours: n.Via.Prefixes})
+		}
+	}
+	// A node that has lost all its neighbours may be the one that is cut off. Without rules, it would reset their connections on its return.
+	for _, l := range d.report.Links {
+		if link := steering.LinkIndex(l.ID); nodes[link] == nil && d.nodes[link] != nil {
+			nodes[link] = map[string]*eligibility.Node{d.options.node: d.steeringNode(d.options.node, d.report.Node.Conditions)}
 		}
 	}
 	same := slices.EqualFunc(neighbors, d.neighbors, dataplane.Neighbor.Equal) && maps.EqualFunc(nodes, d.nodes, func(a, b map[string]*eligibility.Node) bool {

@@ -90,7 +90,7 @@ func steeringChains(f iprange.Family, loose bool) []chain {
 		}},
 		{"start_search", []terms{rule(choose(steering.SearchStart, chosen), goTo(string(Search))), goTo("start_sweep")}},
 		{"in_search", []terms{rule(choose(steering.SearchNext, chosen), goTo(string(Search))), goTo("start_sweep")}},
-		{"start_sweep", []terms{rule(choose(steering.SweepStart, link), goTo(string(Sweep)))}},
+		{"start_sweep", []terms{rule(choose(steering.SweepStart, link), goTo(string(Sweep))), goTo(string(Reset))}},
 		{"in_sweep", []terms{rule(choose(steering.SweepNext, link), goTo(string(Sweep))), goTo(string(Reset))}},
 		{"sweep_only", []terms{
 			rule(ttl[f].is(ttlSweep), goTo("in_sweep")),
@@ -163,8 +163,17 @@ func unknownRules(f iprange.Family) []terms {
 }
 
 // resetRules is for a packet that no node knows. Without loose, it may be a live connection's stray packet.
+//
+// One such packet proves nothing: after a partition, it may come before this node has found the others
+// again. So a connection is reset only if its client still sends when that time has passed.
 func resetRules(f iprange.Family, loose bool) []terms {
-	rules := []terms{rule(running(quietSet), drop), rule(isProtocol(steering.UDP), refusePort(f))}
+	flow := hashOf(strayHashes, source[f], destination[f], sourcePort)
+	rules := []terms{
+		rule(isProtocol(steering.TCP), unnoted(straySet, flow), note(sparedSet, flow), note(straySet, flow), drop),
+		rule(isProtocol(steering.TCP), noted(sparedSet, flow), drop),
+		rule(running(quietSet), drop),
+		rule(isProtocol(steering.UDP), refusePort(f)),
+	}
 	if loose {
 		rules = append(rules, rule(isProtocol(steering.TCP), tcpFlags.masked(rst).is(0), count, reset))
 	}

@@ -82,10 +82,12 @@ var (
 const hashSeed = 0x62657274
 
 // bucketOf hashes fields into a bucket.
-func bucketOf(fields ...field) field {
+func bucketOf(fields ...field) field { return hashOf(steering.Buckets, fields...) }
+
+func hashOf(modulus uint32, fields ...field) field {
 	return field{4, func(reg uint32) terms {
 		t, size := load(reg+1, fields...)
-		return append(t, &expr.Hash{SourceRegister: reg + 1, DestRegister: reg, Length: size, Modulus: steering.Buckets, Seed: hashSeed})
+		return append(t, &expr.Hash{SourceRegister: reg + 1, DestRegister: reg, Length: size, Modulus: modulus, Seed: hashSeed})
 	}}
 }
 
@@ -155,6 +157,20 @@ func running(timer string) terms {
 
 func expired(timer string) terms {
 	return lookUp(firstRegister, &expr.Lookup{SetName: timer, Invert: true}, packetType)
+}
+
+// noted matches if a set that the rules fill has the key, and unnoted otherwise.
+func noted(set string, key field) terms {
+	return lookUp(firstRegister, &expr.Lookup{SetName: set}, key)
+}
+
+func unnoted(set string, key field) terms {
+	return lookUp(firstRegister, &expr.Lookup{SetName: set, Invert: true}, key)
+}
+
+// note adds the key to such a set, for that set's time.
+func note(set string, key field) terms {
+	return append(key.load(firstRegister), &expr.Dynset{SrcRegKey: firstRegister, SetName: set, Operation: unix.NFT_DYNSET_OP_ADD})
 }
 
 // valueAt matches if a map has the key, and leaves the value in a register.

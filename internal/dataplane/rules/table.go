@@ -28,6 +28,12 @@ const (
 	// leaseSet lets the rules steer packets from outside, and relayLeaseSet those that other nodes have
 	// steered. So no rule outlives its speaker for long. quietSet holds resets back.
 	leaseSet, relayLeaseSet, quietSet = "lease", "relay_lease", "quiet"
+	// The rules fill these two with the hashes of TCP connections that no node knows.
+	straySet, sparedSet = "strays", "spared_strays"
+	// sparedTime is ample for speakers to find each other. strayTime outlasts TCP's longest pause between two tries.
+	sparedTime, strayTime = 2 * time.Second, 3 * time.Minute
+	// strayHashes bounds the memory that clients can fill. A connection that has another's hash is only reset sooner.
+	strayHashes = 1 << 15
 	// elementsPerMessage keeps a list within the 64 KiB of a netlink attribute.
 	elementsPerMessage = 1000
 	// socketBuffer must hold a whole transaction. The kernel takes memory only for what is in it.
@@ -42,6 +48,7 @@ type family struct {
 	table                    *nftables.Table
 	maps                     [steering.Maps]*nftables.Set
 	lease, relayLease, quiet *nftables.Set
+	strays, spared           *nftables.Set
 	// chains is what Replace has installed.
 	chains []chain
 }
@@ -80,6 +87,10 @@ func New(class string, marks host.Marks) *Tables {
 			return &nftables.Set{Table: f.table, Name: name, KeyType: nftables.TypePktType, HasTimeout: true}
 		}
 		f.lease, f.relayLease, f.quiet = timer(leaseSet), timer(relayLeaseSet), timer(quietSet)
+		hashes := func(name string, timeout time.Duration) *nftables.Set {
+			return &nftables.Set{Table: f.table, Name: name, KeyType: nftables.TypeMark, Dynamic: true, HasTimeout: true, Timeout: timeout}
+		}
+		f.strays, f.spared = hashes(straySet, strayTime), hashes(sparedSet, sparedTime)
 		for m := range steering.Maps {
 			f.maps[m] = newMap(f.table, iprange.Family(i), m)
 		}
@@ -186,7 +197,9 @@ func (t *Tables) create(f *family, of iprange.Family) (err error) {
 	// Adding it first lets the deletion succeed if there was none.
 	t.conn.DelTable(t.conn.AddTable(f.table))
 	t.conn.AddTable(f.table)
-	err = errors.Join(t.conn.AddSet(f.lease, nil), t.conn.AddSet(f.relayLease, nil), t.conn.AddSet(f.quiet, nil))
+	for _, set := range []*nftables.Set{f.lease, f.relayLease, f.quiet, f.strays, f.spared} {
+		err = errors.Join(err, t.conn.AddSet(set, nil))
+	}
 	for m, set := range f.maps {
 		err = errors.Join(err, t.conn.AddSet(set, appendEntry(nil, canary(of, steering.Map(m)), t.marks)))
 	}
@@ -249,9 +262,14 @@ func (t *Tables) Renew(lease Lease) error {
 }
 
 // Quiet makes the rules drop the packets that no node knows, for a time, and send no reset.
+// They also forget which connections have strayed before.
 func (t *Tables) Quiet(d time.Duration) error {
-	return t.do(func() error {
-		return errors.Join(t.setTimer(t.families[iprange.IPv4].quiet, d), t.setTimer(t.families[iprange.IPv6].quiet, d))
+	return t.do(func() (err error) {
+		for _, f := range t.families {
+			t.conn.FlushSet(f.strays)
+			err = errors.Join(err, t.setTimer(f.quiet, d))
+		}
+		return err
 	})
 }
 

@@ -115,6 +115,7 @@ func (p *Program) appendWalk(entries []Entry, key Key, to string) []Entry {
 
 // SetAddress replaces an address's listeners. Of two for one port, the first counts. On a port
 // without a Group, new flows stay where they come in, and a sweep finds the open connections.
+// So it is on a link without a peer.
 func (p *Program) SetAddress(addr netip.Addr, listeners []Listener, replies ...Replies) {
 	for _, t := range p.uses[addr] {
 		t.users--
@@ -137,7 +138,7 @@ func (p *Program) SetAddress(addr netip.Addr, listeners []Listener, replies ...R
 	for _, l := range listeners {
 		steerOn(l.Link)
 		port := Key{Map: Ports, Family: f, Link: l.Link, Addr: addr, Port: l.Port}
-		if len(l.Group) == 0 || seen[port] {
+		if len(l.Group) == 0 || p.spare[l.Link] == "" || seen[port] {
 			continue
 		}
 		key := p.keyOf(f, l)

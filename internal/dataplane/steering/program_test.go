@@ -36,6 +36,19 @@ func TestServicesThatSteerAlikeShareOneTable(t *testing.T) {
 	expect("and another", 1, 1+oneTable)
 }
 
+func TestALinkWithoutAPeerStillGuardsItsAddresses(t *testing.T) {
+	p := NewProgram("a")
+	p.SetLinks(nil)
+	p.SetAddress(theAddr, []Listener{{Link: theLink, Port: thePort, Group: Group{{Node: "a", Slots: 1, Weight: 1}}}})
+	var added []Entry
+	for e := range p.Edits() {
+		added = append(added, e.Add...)
+	}
+	if len(added) != 1 || added[0].Map != Addresses {
+		t.Errorf("it adds %d entries, and should add only the address", len(added))
+	}
+}
+
 func TestAnAddressHasABoundedNumberOfTables(t *testing.T) {
 	p := NewProgram("a")
 	p.SetLinks([]Link{{Index: theLink, Peers: map[string][2]netip.Addr{"b": {}}}})

@@ -1,0 +1,73 @@
+package dataplane_test
+
+import (
+	"strings"
+	"testing"
+
+	"berthlb.io/berth/e2etest/lab"
+	"berthlb.io/berth/e2etest/lab/labtest"
+)
+
+// When a partition heals, packets reach a node before its speaker has found the others again.
+func TestANodeThatWasCutOffResetsNobodysConnections(t *testing.T) {
+	t.Parallel()
+	for name, size := range map[string]int{"alone": 1, "with another": 2} {
+		t.Run(name, func(t *testing.T) {
+			n := onLayer2(t, steer)
+			n.setPods(n.a)
+			n.awaitTakers(n.a)
+			tcp := n.open(5, "tcp")
+			island := []*lab.Node{n.c, n.b}[:size]
+			// The second time, the nodes have seen these connections before.
+			for range 2 {
+				n.strayTo(island)
+			}
+			tcp.survived()
+		})
+	}
+}
+
+// strayTo cuts nodes off for longer than a flap. It then has a few of the client's packets reach
+// node c, while their speakers are held back.
+func (n *net) strayTo(island []*lab.Node) {
+	n.T.Helper()
+	awaitTimer := func(running bool) {
+		for _, node := range island {
+			n.Eventually("the timer of "+node.Name, func() error {
+				return labtest.Expect("its running", strings.Contains(n.Run(node.Host, "nft", "list set ip berth quiet"), "expires"), running)
+			})
+		}
+	}
+	var hosts []*lab.Host
+	for _, node := range island {
+		hosts = append(hosts, node.Host)
+	}
+	n.Must(n.LAN.Partition(hosts...))
+	awaitTimer(true)
+	awaitTimer(false)
+	for _, node := range island {
+		n.Must(node.Speaker.Freeze())
+	}
+	n.Must(n.LAN.Heal())
+
+	// One command makes the detour and ends it, so that a slow test does not prolong it.
+	var detour, back string
+	for _, addr := range web {
+		entry := "ip neighbour replace " + addr.String() + " dev eth0 nud permanent lladdr "
+		detour, back = detour+entry+n.c.Link().MAC.String()+"; ", back+"; "+entry+n.a.Link().MAC.String()
+	}
+	n.Run(n.client, "sh", "-ec", detour+"sleep 0.3"+back)
+
+	for _, node := range island {
+		n.Must(node.Speaker.Thaw())
+	}
+	for _, node := range n.nodes {
+		n.awaitMetric(node, 2, "berth_layer2_peers", "status=present")
+	}
+	for _, node := range island {
+		n.Eventually(node.Name+" to steer to node-a again", func() error {
+			return labtest.Mentions(n.Run(node.Host, "nft", "list map ip berth next_hops"), n.a.Link().IPv4.String())
+		})
+	}
+	awaitTimer(false)
+}
