@@ -158,6 +158,9 @@ func (w *world) mayMove(s *service) {
 // release notes that a Service gives up its addresses.
 func (w *world) release(name string) {
 	w.setHosts(name, nil)
+	if w.services[name].pool == leased {
+		w.leaseEnded[name] = w.rounds
+	}
 	w.freed = append(w.freed[max(len(w.freed)-population, 0):], w.services[name].addrs...)
 }
 

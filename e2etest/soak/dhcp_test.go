@@ -48,7 +48,7 @@ func (w *world) tendDHCP() {
 }
 
 // checkLeases requires, of a server that is there, that each leased address is bound in its
-// books and in Berth's, to one hardware address. No other AddressLease may exist.
+// books and in Berth's, to one hardware address. Any other AddressLease must go.
 func (w *world) checkLeases() error {
 	if w.dhcpAway > 0 {
 		return nil
@@ -73,5 +73,20 @@ func (w *world) checkLeases() error {
 			return fmt.Errorf("%s has %s, its AddressLease says %+v, and the server %+v", name, addr, l.Status, granted[l.Spec.HardwareAddress])
 		}
 	}
-	return labtest.Expect("the number of AddressLeases", len(leases), len(want))
+	for _, l := range leases {
+		if _, needed := want[l.Spec.Owner]; !needed && !w.mayLinger(l) {
+			return fmt.Errorf("the AddressLease of %s has outlived it", l.Spec.Owner)
+		}
+	}
+	return nil
+}
+
+// unclaimedLife is the age up to which a leader keeps an AddressLease whose Service it has never seen.
+const unclaimedLife = 5 * time.Minute
+
+// mayLinger reports whether a lease's Service may have gone between two terms of leadership.
+// After a restore of etcd, the new term may begin as late as in the next round.
+func (w *world) mayLinger(l v1alpha1.AddressLease) bool {
+	round, known := w.leaseEnded[l.Spec.Owner]
+	return known && (w.shaken[round] || w.shaken[round-1]) && time.Since(l.CreationTimestamp.Time) < unclaimedLife
 }

@@ -26,21 +26,23 @@ func (w *world) strike() fault {
 	// take long come before the speakers', whose addresses wait for 30 s only.
 	parts := []struct {
 		weight int
-		faults []func() fault
+		// endsTerm is set if the faults may cost the leader its term.
+		endsTerm bool
+		faults   []func() fault
 	}{
-		{4, []func() fault{
+		{4, false, []func() fault{
 			w.editPool, w.shrinkPool, w.breakPool, w.prunePool, w.breakAdvertisement, w.changeCommunity,
 			w.tenantErrs, w.tenantFloods, w.tenantClaims, w.tenantHangs,
 		}},
-		{1, []func() fault{w.stopDHCP}},
-		{6, []func() fault{
+		{1, false, []func() fault{w.stopDHCP}},
+		{6, false, []func() fault{
 			w.losePower, w.partition, w.dropCarrier, w.restartSpeakers, w.drain,
 			w.dieBehindSwitch, w.stallBehindSwitch, w.deafen, w.degrade,
 		}},
-		{2, []func() fault{w.restartControllers, w.freezeLeader}},
-		{1, []func() fault{w.restartRouter}},
+		{2, true, []func() fault{w.restartControllers, w.freezeLeader}},
+		{1, false, []func() fault{w.restartRouter}},
 		// This goes last: the others need the API server.
-		{3, []func() fault{
+		{3, true, []func() fault{
 			w.restartAPIServer, w.freezeAPIServer, w.answerNotFound, w.refuseWrites,
 			func() fault { return w.restoreEtcd(all.tolerates) },
 		}},
@@ -55,6 +57,7 @@ func (w *world) strike() fault {
 	}
 	slices.Sort(chosen)
 	for _, part := range slices.Compact(chosen) {
+		w.shaken[w.rounds] = w.shaken[w.rounds] || parts[part].endsTerm
 		f, earlier := pick(w, parts[part].faults...)(), all.mend
 		all = fault{all.tolerates & f.tolerates, func() { f.mend(); earlier() }}
 	}

@@ -57,6 +57,11 @@ type world struct {
 	unanswered bool
 	// dhcpAway is for how many more rounds the DHCP server is away.
 	dhcpAway int
+	// rounds counts those that have begun. shaken has those in which a leader's term may have ended,
+	// and leaseEnded the one in which each Service with a lease was removed.
+	rounds     int
+	shaken     map[int]bool
+	leaseEnded map[string]int
 
 	witness *labtest.Witness
 	// holders is who answered for each address at the last check, if nothing gave it cause to move since.
@@ -70,6 +75,7 @@ func newWorld(t *testing.T, seed uint64, steering bool) *world {
 	w := &world{
 		Lab: labtest.New(t), Rand: rand.New(rand.NewPCG(seed, 0)), steering: steering, stopServing: map[*lab.Node]context.CancelFunc{},
 		services: map[string]*service{}, down: map[*lab.Node]bool{}, counts: map[string]int{}, community: "64512:1", sparing: true,
+		shaken: map[int]bool{}, leaseEnded: map[string]int{},
 	}
 	w.CreateNamespaces("app", "shop", hostile)
 	w.relay, w.tenant = w.StartRelay(), w.AsTenant(hostile)
@@ -139,7 +145,7 @@ func (w *world) run(seed uint64, duration time.Duration) {
 	)
 	defer func() {
 		if w.T.Failed() {
-			w.T.Logf("the round before:\n%s\nround %d:\n%s", strings.Join(earlier, "\n"), len(recoveries)+1, strings.Join(w.story, "\n"))
+			w.T.Logf("the round before:\n%s\nround %d:\n%s", strings.Join(earlier, "\n"), w.rounds, strings.Join(w.story, "\n"))
 		}
 		w.T.Log(w.summary(seed, recoveries, leader, speaker))
 		for _, c := range w.open {
@@ -186,6 +192,7 @@ func (w *world) summary(seed uint64, recoveries []time.Duration, leader, speaker
 // round changes Services, causes a fault or two, and mends them. It returns how long the
 // cluster then took to settle.
 func (w *world) round() time.Duration {
+	w.rounds++
 	// Half the faults strike while the daemons are still at work.
 	w.churn()
 	if w.IntN(2) == 0 {
