@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/go-kit/log"
@@ -65,10 +64,6 @@ const (
 	exitUsage  = 2
 )
 
-// gcPercent is well under Go's 100. The heap is mostly a view of the cluster that
-// lasts, and memory is reserved on every node while CPU is needed only in bursts.
-const gcPercent = 30
-
 // connectionChecks drops a silent connection to the API server after 15 s, where client-go takes 45 s.
 // All requests share one connection, so until then a dead server hides every change, even if other
 // servers work. client-go reads these settings only from the environment.
@@ -77,7 +72,7 @@ var connectionChecks = map[string]string{"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "5",
 // Main runs p and exits.
 func Main(p Program) {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		paceGC()
 	}
 	for name, seconds := range connectionChecks {
 		if os.Getenv(name) == "" {
