@@ -9,7 +9,7 @@ import (
 const (
 	// gcPercent is well under Go's 100. The heap is mostly a view of the cluster that
 	// lasts, and memory is reserved on every node while CPU is needed only in bursts.
-	gcPercent = 30
+	gcPercent = 25
 	// gcHeadroom is the least that the heap may grow between two collections. Without it,
 	// a third of a starting speaker's CPU goes to collecting a heap that is still small.
 	gcHeadroom = 8 << 20

@@ -15,8 +15,6 @@ const (
 	// hardLimit bounds all Writes in flight, slow ones included. Retries, and lanes that
 	// have a slow Write, may use only half of it.
 	hardLimit = 96
-	// maxClassWait is the longest time that a class waits to send one Write.
-	maxClassWait = 250 * time.Millisecond
 	// lull is how long nothing else must have been sent before the class idle is served. That leaves the
 	// server to other programs' part of the same work. After idlePatience, a job does not wait for one.
 	lull, idlePatience = 300 * time.Millisecond, 2 * time.Minute
@@ -33,6 +31,10 @@ const (
 	idle
 	classes
 )
+
+// longestWait is how long a class waits at most to send one Write. Every speaker has the
+// last two classes, so their turns add up to a noticeable share of a burst.
+var longestWait = [classes]time.Duration{retried: 250 * time.Millisecond, background: time.Second, idle: time.Second}
 
 // lane is the jobs of one kind for one namespace. A webhook or a quota usually blocks
 // a whole lane, and no other.
@@ -128,7 +130,7 @@ func (s *scheduler) take(atOnce int, now time.Time) *job {
 		return nil
 	}
 	for c := retried; c < classes; c++ {
-		if now.Sub(s.servedAt[c]) >= maxClassWait {
+		if now.Sub(s.servedAt[c]) >= longestWait[c] {
 			if j := s.takeFrom(c, now); j != nil {
 				return j
 			}

@@ -227,11 +227,11 @@ func TestHungNamespacesHoldUpNoOther(t *testing.T) {
 
 func TestLowWritesTrickleWhileDeferred(t *testing.T) {
 	withPost(t, 4, func(p *post) {
-		p.Defer(time.Now().Add(6 * tick))
+		p.Defer(time.Now().Add(25 * tick))
 		for _, name := range strings.Fields("a b c") {
 			p.put(name, kube.Low, 0)
 		}
-	}, func(p *post) { p.expect("a@2 b@5 c@6") })
+	}, func(p *post) { p.expect("a@10 b@20 c@25") })
 }
 
 func TestAWriteIsPendingUntilItIsSeenToHold(t *testing.T) {
@@ -315,7 +315,7 @@ func TestNormalEventsWaitForALullButNotForEver(t *testing.T) {
 		busy(p, 2*tick)
 		p.expectEvents(1, "Alarming")
 		busy(p, time.Second)
-		p.expectEvents(4, "Routine") // one in each quarter of a second
+		p.expectEvents(1, "Routine") // one a second
 		time.Sleep(time.Second)
 		p.expectEvents(events, "Routine")
 	})
