@@ -81,7 +81,7 @@ soak: ## Run the long tests (root); RUN=pattern picks some, and the mix takes SE
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@set -e; for package in $(UNIT); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
-		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s $$package; \
+		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$package; \
 	done; done
 
 website: ## Build the manual into website/public; a broken link fails
