@@ -119,6 +119,9 @@ func (a *Allocator) wakeSharers(addr netip.Addr) {
 
 // revalidate takes from e the addresses that it can no longer have.
 func (a *Allocator) revalidate(e *entry) {
+	if !slices.ContainsFunc(e.addrs, func(addr netip.Addr) bool { return !e.binding(addr).firm(a.now) }) {
+		e.left = nil
+	}
 	for _, addr := range e.addrs {
 		b, p, reason := e.binding(addr), a.policy.admittingPool(e, addr), OrphanedPoolDeleted
 		if from := a.policy.model.Pool(b.pool); from != nil && !from.Empty() {
@@ -143,8 +146,8 @@ func (a *Allocator) revalidate(e *entry) {
 		// Other conflicts are tolerated, but on another namespace's port e would take its traffic.
 		intrudes := !slices.Equal(b.ports, e.Sharing.Ports) && len(a.policy.portsOfOthers(e, addr)) > 0
 		lost := expired || released || intrudes || !slices.Contains(e.Families, iprange.FamilyOf(addr))
-		if lost || b.firm(a.now) {
-			e.takeLeft(iprange.FamilyOf(addr))
+		if lost {
+			e.left = nil
 		}
 		if b.ports = e.Sharing.Ports; lost || a.passOver(e, addr) {
 			a.drop(e, addr)

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"berthlb.io/berth/internal/iprange"
@@ -164,26 +165,6 @@ func (a *Allocator) passOver(e *entry, addr netip.Addr) bool {
 	return true
 }
 
-// goBack gives e the address that it left for a requested pool, if it has passed over all that the pool had.
-func (a *Allocator) goBack(e *entry) {
-	for _, f := range e.Families {
-		if e.addr(f).IsValid() {
-			continue
-		}
-		t := &trial{Allocator: a, entry: e}
-		if former := e.takeLeft(f); former.IsValid() && e.Request.Pool != "" && len(e.Request.Addrs) == 0 && t.try(former) == nil {
-			t.commit()
-		}
-	}
-}
-
-// takeLeft removes and returns what e has left in one family. That is invalid if there is none.
-func (e *entry) takeLeft(f iprange.Family) netip.Addr {
-	former := ofFamily(e.left, f)
-	e.left = slices.DeleteFunc(e.left, func(addr netip.Addr) bool { return addr == former })
-	return former
-}
-
 // ofHost counts a host's addresses that have been passed over, and says when the last one was.
 func (o *occupancy) ofHost(host inventory.Occupant) (n int, latest time.Time) {
 	for _, known := range o.passed {
@@ -221,12 +202,16 @@ func (a *Allocator) reviewOccupied() {
 	}
 	o := &a.policy.occupancy
 	o.next, o.byPool = time.Time{}, nil
+	movers := sync.OnceValue(a.poolsAwaitedByMovers)
 	for addr, known := range o.passed {
 		if known.Seen.After(a.now) { // The last leader's clock was ahead.
 			known.Seen = a.now.UTC().Truncate(time.Second)
 			o.passed[addr] = known
 		}
 		next := known.Seen.Add(forgetAfter)
+		if !a.now.Before(next) && movers()[a.poolOf(addr)] {
+			next = a.now.Add(time.Hour) // A Service would give up a working address for it.
+		}
 		switch _, rested := o.rested[addr]; {
 		case !a.now.Before(next):
 			a.forgetOccupied(addr)

@@ -229,3 +229,45 @@ func TestAMoveToAPoolOfOtherHostsCostsNoAddress(t *testing.T) {
 	w.wait(time.Minute)
 	w.expect("web", "", allocator.PoolFull)
 }
+
+func TestTheWayBackFromOtherHostsPools(t *testing.T) {
+	settled := func(t *testing.T, addr string, options ...option) *world {
+		w := newWorld(t)
+		w.pool("p", addr)
+		w.put("web", options...)
+		w.settle()
+		w.confirm("web")
+		w.pool("q", "10.0.1.1", "autoAssign: false")
+		w.pool("r", "10.0.2.1", "autoAssign: false")
+		return w
+	}
+	t.Run("is not left again after a day", func(t *testing.T) {
+		w := settled(t, "10.0.0.1")
+		w.gets("web", "10.0.1.1", fromPool("q"))
+		w.withhold("10.0.1.1")
+		w.expect("web", "10.0.0.1", allocator.PoolFull)
+		w.withhold("")
+		w.wait(25 * time.Hour)
+		w.expect("web", "10.0.0.1", allocator.PoolFull)
+		w.restart()
+		w.expect("web", "10.0.0.1", allocator.PoolFull)
+		w.gets("web", "10.0.0.1")
+		if w.wait(time.Hour); len(w.alloc.Occupied()) > 0 {
+			t.Errorf("%v is still remembered", w.alloc.Occupied())
+		}
+	})
+	t.Run("leads to the other family", func(t *testing.T) {
+		w := settled(t, "2001:db8::", preferBoth)
+		w.put("web", preferBoth, fromPool("q"))
+		w.expect("web", "10.0.1.1", allocator.PartlyAllocated)
+		w.withhold("10.0.1.1")
+		w.expect("web", "2001:db8::", allocator.PoolFull)
+	})
+	t.Run("leads past an address that never worked", func(t *testing.T) {
+		w := settled(t, "10.0.0.1")
+		w.gets("web", "10.0.1.1", fromPool("q"))
+		w.gets("web", "10.0.2.1", fromPool("r"))
+		w.withhold("10.0.1.1 10.0.2.1")
+		w.expect("web", "10.0.0.1", allocator.PoolFull)
+	})
+}

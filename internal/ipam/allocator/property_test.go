@@ -300,7 +300,9 @@ func (m *machine) mayGoBack(n naive, svc *service.Service, addr netip.Addr, befo
 	unrequested := *svc
 	unrequested.Request.Pool = ""
 	return m.leftForPool[holding{svc.UID, addr}] && n.mayHave(&unrequested, addr) &&
-		slices.ContainsFunc(before, func(got netip.Addr) bool { return got.Is4() == addr.Is4() && m.mustPassOver(n, svc, got) })
+		slices.ContainsFunc(before, func(got netip.Addr) bool {
+			return (got.Is4() == addr.Is4() || len(before) == 1) && m.mustPassOver(n, svc, got)
+		})
 }
 
 // checkJoining applies mayJoin where the order of a Settle's decisions plays no part: against

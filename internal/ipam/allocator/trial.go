@@ -69,6 +69,7 @@ func (t *trial) commit() *condition {
 	}
 	for _, f := range t.missing() {
 		if held := t.addr(f); held.IsValid() && len(t.Request.Addrs) == 0 {
+			t.leave(t.entry, held)
 			t.drop(t.entry, held)
 		}
 	}
@@ -76,8 +77,7 @@ func (t *trial) commit() *condition {
 	for _, addr := range slices.Concat(t.Request.Addrs, t.Remembered(), t.picks[:]) {
 		if f := iprange.FamilyOf(addr); addr.IsValid() && t.picks[f] == addr {
 			if held := t.addr(f); held.IsValid() && len(t.Request.Addrs) == 0 {
-				t.takeLeft(f)
-				t.left = append(t.left, held)
+				t.leave(t.entry, held)
 			}
 			t.bind(t.entry, addr)
 			t.wanted[f] = false

@@ -1,0 +1,56 @@
+package allocator
+
+import (
+	"net/netip"
+	"slices"
+
+	"berthlb.io/berth/internal/iprange"
+)
+
+// A Service that requests another pool gives up its address before a speaker has asked for the new
+// one. If other hosts prove to have all that is free in that pool, the Service goes back.
+
+// leave notes that e gives up an address for a requested pool. One that has not worked replaces no earlier one.
+func (a *Allocator) leave(e *entry, addr netip.Addr) {
+	if f := iprange.FamilyOf(addr); e.binding(addr).firm(a.now) || !ofFamily(e.left, f).IsValid() {
+		e.takeLeft(f)
+		e.left = append(e.left, addr)
+	}
+}
+
+// takeLeft removes and returns what e has left in one family. That is invalid if there is none.
+func (e *entry) takeLeft(f iprange.Family) netip.Addr {
+	former := ofFamily(e.left, f)
+	e.left = slices.DeleteFunc(e.left, func(addr netip.Addr) bool { return addr == former })
+	return former
+}
+
+// goBack gives e the addresses that it has left, in the families in which it has passed over all that the pool had.
+func (a *Allocator) goBack(e *entry) {
+	if len(e.left) == 0 || e.Request.Pool == "" || len(e.Request.Addrs) > 0 {
+		return
+	}
+	requested, moved := a.policy.model.Requested(e.ns.name, e.Request.Pool), len(e.addrs) > 0
+	for _, f := range e.Families {
+		// A move to a pool of one family is meant to end the other.
+		if e.addr(f).IsValid() || moved && (requested == nil || !requested.Has(f)) {
+			continue
+		}
+		t := &trial{Allocator: a, entry: e}
+		if former := e.takeLeft(f); former.IsValid() && t.try(former) == nil {
+			t.commit()
+		}
+	}
+}
+
+// poolsAwaitedByMovers returns the pools that are requested by a Service which has an address elsewhere.
+func (a *Allocator) poolsAwaitedByMovers() map[*pool]bool {
+	awaited := map[*pool]bool{}
+	for _, e := range a.ledger.entries {
+		def := a.policy.model.Requested(e.ns.name, e.Request.Pool)
+		if def != nil && slices.ContainsFunc(slices.Concat(e.addrs, e.Addrs), func(addr netip.Addr) bool { return !def.Contains(addr) }) {
+			awaited[a.pools.byName[def.Name]] = true
+		}
+	}
+	return awaited
+}
