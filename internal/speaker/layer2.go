@@ -343,7 +343,8 @@ func (l *layer2Component) publish(key kube.Key) {
 	if n := l.cluster.node(l.options.node); n != nil {
 		self = &n.Node
 	}
-	a := &announcement{uid: l.cluster.services.Get(key).uid, details: g.Interfaces(key, self), win: l.held[g.Addresses[0]].win}
+	s := l.cluster.services.Get(key)
+	a := &announcement{uid: s.uid, details: g.Interfaces(key, self), win: l.held[g.Addresses[0]].win, awaited: s.unchecked.IsValid()}
 	for _, addr := range addrs {
 		a.move = cmp.Or(a.move, l.held[addr].move)
 	}

@@ -29,6 +29,8 @@ type announcement struct {
 	// move brought it here, and win is the end of a time in which another node
 	// announced it too. Either may be nil.
 	move, win *v1alpha1.Move
+	// awaited says that BGP routes wait for the report. It matters only before the first one.
+	awaited bool
 }
 
 func (a *announcement) equal(b *announcement) bool {
@@ -109,7 +111,7 @@ func (s situation) plan() (steps []step, next progress, sendEvent bool) {
 	case s.absent:
 		shown = true
 	case own == nil:
-		steps = append(steps, step{action: create, move: move, deferrable: move == "" && len(s.others) == 0})
+		steps = append(steps, step{action: create, move: move, deferrable: move == "" && len(s.others) == 0 && !s.awaited})
 	case move != "" && move != own.move:
 		// The object is from an earlier time as holder, so its creation time is wrong.
 		steps = append(steps, step{action: withdraw, object: own})

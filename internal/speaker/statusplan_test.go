@@ -53,6 +53,7 @@ func TestPlan(t *testing.T) {
 		sendEvent bool
 	}{
 		"a first report":           {situation{announcement: plain, progress: fresh}, "create when idle", eventDue, false},
+		"routes wait for it":       {situation{announcement: &announcement{awaited: true}, progress: fresh}, "create", eventDue, false},
 		"its second write":         {situation{announcement: plain, progress: eventDue, own: empty}, "fill a", eventDue, false},
 		"its end":                  {situation{announcement: plain, progress: eventDue, own: written}, "", progress{}, true},
 		"a restart":                {situation{announcement: plain, progress: fresh, own: written}, "", progress{}, false},
