@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// Once maxJobs are waiting, a namespace may have only minEvents. Further Events are
+	// Once maxJobs are waiting, a namespace may have only minEvents of each type. Further Events are
 	// dropped: conditions carry the same facts.
 	maxJobs, minEvents = 24_576, 64
 	// eventTries is how often the server may answer an Event with an error.
@@ -60,7 +60,7 @@ func (o *Outbox) record(e event) {
 	o.lastEvent = max(o.lastEvent+1, time.Now().UnixNano())
 	s, nanoseconds := e.subject, o.lastEvent
 	name := fmt.Sprintf("%s.%x", strings.TrimRight(s.Name[:min(len(s.Name), 200)], ".-"), nanoseconds)
-	target := Target{"Event", Key{Namespace: cmp.Or(s.Namespace, metav1.NamespaceDefault), Name: name}}
+	target := Target{e.eventType + " Event", Key{Namespace: cmp.Or(s.Namespace, metav1.NamespaceDefault), Name: name}}
 	if l := o.lanes[laneOf(target)]; len(o.jobs) >= maxJobs && l != nil && l.jobs >= minEvents {
 		return
 	}
