@@ -161,8 +161,7 @@ func (t *term) seeOff(owner balancer.Owner) bool {
 		return true
 	}
 	// Every provider of the kind pool gives its objects the same names, and its settings do not matter here.
-	config, _ := t.view.config(v1alpha1.DefaultProvider, owner.Namespace)
-	if r := t.calls.get(operation{config: config, id: id}); r == nil || r.err != nil {
+	if r := t.calls.get(operation{config: balancer.Default(), id: id}); r == nil || r.err != nil {
 		return false
 	}
 	t.view.departures.forget(id)
