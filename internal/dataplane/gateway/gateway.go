@@ -29,7 +29,7 @@ type Settings struct {
 }
 
 // signature is the mark in the installation's last rule, which does nothing. A speaker finds the earlier FirstTable by it.
-func (s Settings) signature() uint32 { return crc32.ChecksumIEEE([]byte(s.Class)) }
+func (s Settings) signature() uint32 { return crc32.ChecksumIEEE([]byte("berth/" + s.Class)) }
 
 // Link is one of the node's links.
 type Link struct {
