@@ -251,7 +251,7 @@ func TestTheWayBackFromOtherHostsPools(t *testing.T) {
 		w.expect("web", "10.0.0.1", allocator.PoolFull)
 		w.restart()
 		w.expect("web", "10.0.0.1", allocator.PoolFull)
-		w.gets("web", "10.0.0.1")
+		w.gets("web", "10.0.0.1", fromPool(""))
 		if w.wait(time.Hour); len(w.alloc.Occupied()) > 0 {
 			t.Errorf("%v is still remembered", w.alloc.Occupied())
 		}
