@@ -118,7 +118,8 @@ func (a *Allocator) wakeSharers(addr netip.Addr) {
 }
 
 // revalidate takes from e the addresses that it can no longer have.
-func (a *Allocator) revalidate(e *entry) {
+// It returns those that e has passed over.
+func (a *Allocator) revalidate(e *entry) (passedOver []netip.Addr) {
 	if !slices.ContainsFunc(e.addrs, func(addr netip.Addr) bool { return !e.binding(addr).firm(a.now) }) {
 		e.left = nil
 	}
@@ -146,13 +147,16 @@ func (a *Allocator) revalidate(e *entry) {
 		// Other conflicts are tolerated, but on another namespace's port e would take its traffic.
 		intrudes := !slices.Equal(b.ports, e.Sharing.Ports) && len(a.policy.portsOfOthers(e, addr)) > 0
 		lost := expired || released || intrudes || !slices.Contains(e.Families, iprange.FamilyOf(addr))
-		if lost {
+		switch b.ports = e.Sharing.Ports; {
+		case lost:
 			e.left = nil
-		}
-		if b.ports = e.Sharing.Ports; lost || a.passOver(e, addr) {
+			a.drop(e, addr)
+		case a.passOver(e, addr):
+			passedOver = append(passedOver, addr)
 			a.drop(e, addr)
 		}
 	}
+	return passedOver
 }
 
 // updateRecord brings e's record up to date. A record that changes gets the next serial number.

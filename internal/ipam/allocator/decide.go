@@ -18,10 +18,10 @@ func (a *Allocator) decide(e *entry) *Outcome {
 	if !e.ns.known {
 		return nil
 	}
-	a.revalidate(e)
+	passedOver := a.revalidate(e)
 	unmet := a.satisfyAnew(e)
 	if unmet != nil {
-		a.goBack(e)
+		a.goBack(e, passedOver)
 		a.wait(e)
 	}
 	a.retire(e)

@@ -25,15 +25,15 @@ func (e *entry) takeLeft(f iprange.Family) netip.Addr {
 	return former
 }
 
-// goBack gives e the addresses that it has left, in the families in which it has passed over all that the pool had.
-func (a *Allocator) goBack(e *entry) {
-	if len(e.left) == 0 || e.Request.Pool == "" || len(e.Request.Addrs) > 0 {
+// goBack gives e the addresses that it has left, in place of those that it has just passed over and found no successor for.
+func (a *Allocator) goBack(e *entry, passedOver []netip.Addr) {
+	if len(passedOver) == 0 || e.Request.Pool == "" || len(e.Request.Addrs) > 0 {
 		return
 	}
-	requested, moved := a.policy.model.Requested(e.ns.name, e.Request.Pool), len(e.addrs) > 0
+	moved := len(e.addrs) > 0
 	for _, f := range e.Families {
-		// A move to a pool of one family is meant to end the other.
-		if e.addr(f).IsValid() || moved && (requested == nil || !requested.Has(f)) {
+		// A move to a pool of one family is meant to end the other, unless it fails altogether.
+		if e.addr(f).IsValid() || moved && !ofFamily(passedOver, f).IsValid() {
 			continue
 		}
 		t := &trial{Allocator: a, entry: e}
