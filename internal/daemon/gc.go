@@ -12,16 +12,14 @@ const (
 	gcPercent = 25
 	// gcHeadroom is the least that the heap may grow between two collections. Without it,
 	// a third of a starting speaker's CPU goes to collecting a heap that is still small.
-	gcHeadroom = 8 << 20
-	// smallestHeap is the size below which Go does not scale a collection's goal.
-	smallestHeap = 4 << 20
+	gcHeadroom = 4 << 20
 )
 
 // paceGC sets the collector's pace from the heap's size, now and after each collection.
 func paceGC() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(max(gcPercent, int(100*gcHeadroom/max(live[0].Value.Uint64(), smallestHeap))))
+	debug.SetGCPercent(max(gcPercent, int(100*gcHeadroom/max(live[0].Value.Uint64(), gcHeadroom))))
 	// It holds a pointer, so that it does not share a block with objects that live longer.
 	runtime.AddCleanup(new(*byte), func(struct{}) { paceGC() }, struct{}{})
 }
