@@ -44,14 +44,18 @@ func (w *world) observe() (map[netip.Addr]string, error) {
 	return holders, err
 }
 
+func addressesOf(svc *corev1.Service) (addrs []netip.Addr) {
+	for _, ingress := range svc.Status.LoadBalancer.Ingress {
+		addrs = append(addrs, netip.MustParseAddr(ingress.IP))
+	}
+	return addrs
+}
+
 // checkAddresses requires that no Service waits while its pool has room.
 func (w *world) checkAddresses(services []corev1.Service) error {
 	served, waiting, all := 0, 0, 0
 	for _, svc := range services {
-		var addrs []netip.Addr
-		for _, ingress := range svc.Status.LoadBalancer.Ingress {
-			addrs = append(addrs, netip.MustParseAddr(ingress.IP))
-		}
+		addrs := addressesOf(&svc)
 		all += min(len(addrs), 1)
 		if svc.Namespace == hostile {
 			if err := checkHostile(&svc, addrs); err != nil {

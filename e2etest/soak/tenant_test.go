@@ -81,11 +81,14 @@ func (w *world) tenantFloods() fault {
 		snapshottest.Service(hostile+"/key", echoPort, "metallb.io/allow-shared-ip: "+strings.Repeat("k", 200_000)))
 }
 
+// claims is how many Services tenantClaims creates.
+const claims = 8
+
 // tenantClaims asks for others' addresses and pools, and forges the record of having them.
 func (w *world) tenantClaims() fault {
 	w.did("tenant's claims", "")
 	var services string
-	for i, name := range w.sample(8) {
+	for i, name := range w.sample(claims) {
 		s, claim := w.services[name], "metallb.io/address-pool: "+pick(w, "lan", "small", "teams", "leased", "shop/own")
 		if len(s.addrs) > 0 && i%4 != 0 {
 			claim = fmt.Sprintf("metallb.io/loadBalancerIPs: %q", s.addrs[0])
@@ -95,7 +98,29 @@ func (w *world) tenantClaims() fault {
 		}
 		services += snapshottest.Service(fmt.Sprint(hostile, "/claim-", i), 1+i, fmt.Sprint(claim, ", metallb.io/allow-shared-ip: key-", i%3))
 	}
-	return w.misbehave(map[string]string{"carved": "addresses: [198.19.4.0/28]", "outside": "addresses: [198.19.1.0/28]"}, services)
+	f := w.misbehave(map[string]string{"carved": "addresses: [198.19.4.0/28]", "outside": "addresses: [198.19.1.0/28]"}, services)
+	// The mend deletes the Services, and the round may not have settled while they were there.
+	return fault{f.tolerates, func() {
+		w.Eventually("the tenant's claims to be judged", w.checkClaims)
+		f.mend()
+	}}
+}
+
+// checkClaims requires that the controller has decided on each claim, and has granted none.
+func (w *world) checkClaims() error {
+	list, err := w.Kube.CoreV1().Services(hostile).List(w.T.Context(), metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, svc := range list.Items {
+		if err := checkHostile(&svc, addressesOf(&svc)); err != nil {
+			return err
+		}
+		if meta.FindStatusCondition(svc.Status.Conditions, v1alpha1.ConditionAllocated) == nil {
+			return fmt.Errorf("%s/%s has no condition %s", svc.Namespace, svc.Name, v1alpha1.ConditionAllocated)
+		}
+	}
+	return labtest.Expect("the number of the tenant's Services", len(list.Items), claims)
 }
 
 // tenantHangs has every write in the namespace hang. Another's Service must not wait for any.
