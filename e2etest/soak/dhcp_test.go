@@ -32,6 +32,7 @@ func (w *world) stopDHCP() fault {
 		w.dhcpAway = 1 + w.IntN(5)
 		w.did("DHCP server away", "for %d rounds", w.dhcpAway)
 		w.Stop(w.dhcp.Process)
+		w.losingReleases = true
 	}
 	return fault{churning | checking, func() {}}
 }
@@ -48,7 +49,7 @@ func (w *world) tendDHCP() {
 }
 
 // checkLeases requires, of a server that is there, that each leased address is bound in its
-// books and in Berth's, to one hardware address. Any other AddressLease must go.
+// books and in Berth's, to one hardware address. Any other lease must go from both.
 func (w *world) checkLeases() error {
 	if w.dhcpAway > 0 {
 		return nil
@@ -78,7 +79,27 @@ func (w *world) checkLeases() error {
 			return fmt.Errorf("the AddressLease of %s has outlived it", l.Spec.Owner)
 		}
 	}
-	return nil
+	return w.checkReleased(leases, granted)
+}
+
+// releasers is how many speakers send the release of a lease. Each sends it once, since no server answers one.
+const releasers = 3
+
+// checkReleased requires that each of the server's leases has an AddressLease, unless a fault has cost it its release.
+func (w *world) checkReleased(leases []v1alpha1.AddressLease, granted map[string]lab.DHCPLease) error {
+	var errs []error
+	for mac, lease := range granted {
+		switch {
+		case slices.ContainsFunc(leases, func(l v1alpha1.AddressLease) bool { return l.Spec.HardwareAddress == mac }):
+			// A restore of etcd can bring a lease back, which is then due another release.
+			delete(w.unreleased, mac)
+		case w.losingReleases:
+			w.unreleased[mac] = true
+		case !w.unreleased[mac]:
+			errs = append(errs, fmt.Errorf("the server's lease of %s to %s (%s) has no AddressLease, and has not been released", lease.Addr, mac, lease.HostName))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // unclaimedLife is the age up to which a leader keeps an AddressLease whose Service it has never seen.

@@ -38,6 +38,7 @@ func (w *world) restartSpeakers() fault {
 		speakers = append(speakers, nodes[i].Speaker)
 	}
 	start := w.end("speaker", speakers...)
+	w.losingReleases = w.losingReleases || len(speakers) >= releasers
 	if len(speakers) == len(w.nodes) {
 		w.did("cold start of all speakers", "")
 		w.unanswered = true

@@ -57,6 +57,10 @@ type world struct {
 	unanswered bool
 	// dhcpAway is for how many more rounds the DHCP server is away.
 	dhcpAway int
+	// losingReleases is set from when the server, or all who may send it a release, go away until the cluster
+	// has settled with them back. unreleased has the hardware addresses whose leases were given up meanwhile.
+	losingReleases bool
+	unreleased     map[string]bool
 	// rounds counts those that have begun. shaken has those in which a leader's term may have ended,
 	// and leaseEnded the one in which each Service with a lease was removed.
 	rounds     int
@@ -75,7 +79,7 @@ func newWorld(t *testing.T, seed uint64, steering bool) *world {
 	w := &world{
 		Lab: labtest.New(t), Rand: rand.New(rand.NewPCG(seed, 0)), steering: steering, stopServing: map[*lab.Node]context.CancelFunc{},
 		services: map[string]*service{}, down: map[*lab.Node]bool{}, counts: map[string]int{}, community: "64512:1", sparing: true,
-		shaken: map[int]bool{}, leaseEnded: map[string]int{},
+		shaken: map[int]bool{}, leaseEnded: map[string]int{}, unreleased: map[string]bool{},
 	}
 	w.CreateNamespaces("app", "shop", hostile)
 	w.relay, w.tenant = w.StartRelay(), w.AsTenant(hostile)
@@ -208,7 +212,9 @@ func (w *world) round() time.Duration {
 	time.Sleep(time.Duration(w.IntN(2000)) * time.Millisecond)
 	struck.mend()
 	w.tendDHCP()
-	return w.settle()
+	took := w.settle()
+	w.losingReleases = w.dhcpAway > 0
+	return took
 }
 
 // settle waits until all is as it should be, and requires that this lasts. It returns how long that took.
