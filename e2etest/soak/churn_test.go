@@ -32,7 +32,7 @@ var (
 	small  = &pool{name: "small", ranges: "198.19.3.0/28", layer2: true, bgp: true, capacity: 16}
 	// teams is delegated to two namespaces, each of which has carved a pool "own" from it.
 	teams  = &pool{name: "teams", ranges: "198.19.4.0/23", layer2: true}
-	leased = &pool{name: "leased", ranges: "dhcp", layer2: true}
+	leased = &pool{name: "leased", ranges: "dhcp", layer2: true, bgp: true}
 )
 
 var object = labtest.Object
@@ -50,7 +50,7 @@ var (
 )
 
 func (w *world) byBGP() string {
-	return object("BGPAdvertisement", "routed", fmt.Sprintf("ipAddressPools: [routed, small], communities: [%q]", w.community))
+	return object("BGPAdvertisement", "routed", fmt.Sprintf("ipAddressPools: [routed, small, leased], communities: [%q]", w.community))
 }
 
 func (w *world) configuration() string {
