@@ -71,3 +71,28 @@ func (n *net) strayTo(island []*lab.Node) {
 	}
 	awaitTimer(false)
 }
+
+// The other nodes steer to a node whether or not it has read the Service.
+func TestANodeThatHasNotReadAServiceResetsNoneOfItsConnections(t *testing.T) {
+	n := onLayer2(t, steer)
+	awaitRules := func(want bool) {
+		n.Eventually("node-c's rules for the address", func() error {
+			return labtest.Expect("their presence", strings.Contains(n.Run(n.c.Host, "nft", "list set ip berth addresses"), web[0].String()), want)
+		})
+	}
+	awaitRules(true)
+	n.Delete(service)
+	awaitRules(false)
+	n.Drop(n.c.Host, "tcp sport 6443")
+
+	n.Apply(service)
+	n.setPods(n.a, n.b)
+	n.awaitHolder(n.a)
+	n.awaitTakers(n.a, n.b)
+	tcp := n.open(30, "tcp")
+	// Node c now comes first in a third of the buckets.
+	n.setPods(n.nodes...)
+	n.awaitTakers(n.nodes...)
+	tcp.survived()
+	awaitRules(false)
+}

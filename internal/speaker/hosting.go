@@ -65,6 +65,7 @@ func (h *hosting) update(u update, report *failover.Report, now time.Time) (chan
 		changed = h.report == nil || !slices.EqualFunc(report.Links, h.report.Links, func(a, b protocol.Link) bool { return a.ID == b.ID && slices.Equal(a.Prefixes, b.Prefixes) })
 		h.model, h.report, h.syncAt = h.cluster.model, report, now
 		h.wants = h.wantedGateways()
+		h.plane.Host.SetPooled(h.pooled())
 	}
 	if h.heard.Swap(false) || !now.Before(h.syncAt) {
 		h.syncAt = now.Add(gatewayTick)
@@ -91,6 +92,26 @@ func (h *hosting) setNode(report *failover.Report) {
 	}
 	h.plane.Host.SetNode(links, own)
 	h.plane.Host.SetSubnets(subnets)
+}
+
+// pooled returns the prefixes around the advertised pools. A lease or a new prefix may lie anywhere on the node's subnets.
+func (h *hosting) pooled() (prefixes []netip.Prefix) {
+	fromNetwork := false
+	for _, pool := range h.model.Announcers {
+		if len(pool.L2)+len(pool.BGP) == 0 {
+			continue
+		}
+		fromNetwork = fromNetwork || pool.FromNetwork()
+		for _, r := range pool.Ranges {
+			prefixes = append(prefixes, r.Enclosing())
+		}
+	}
+	if fromNetwork {
+		for _, l := range h.report.Links {
+			prefixes = append(prefixes, l.Prefixes...)
+		}
+	}
+	return prefixes
 }
 
 func (h *hosting) wantedGateways() (wants []gateway.Want) {

@@ -60,7 +60,15 @@ func (p *Program) SetNode(links []steering.LinkIndex, own []netip.Addr) {
 			entries = append(entries, steering.Entry{Key: key, ToAddr: own[i]})
 		}
 	}
+	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(own), netip.Addr.Compare)) {
+		entries = append(entries, steering.Entry{Key: keyOf(steering.Own, addr)})
+	}
 	p.Set(owner{of: steering.Links}, entries)
+}
+
+// SetPooled replaces the ranges in which Services may get addresses.
+func (p *Program) SetPooled(ranges []netip.Prefix) {
+	p.Set(owner{of: steering.Pooled}, rangeEntries(steering.Pooled, ranges))
 }
 
 // SetPaths replaces the paths, which are given by iprange.Family.
@@ -154,7 +162,7 @@ func rangeEntries(m steering.Map, ranges []netip.Prefix) (entries []steering.Ent
 	return entries
 }
 
-// minRangeBits is the shortest prefix that is believed as a node's subnet, or its range for Pods.
+// minRangeBits is the shortest prefix that is believed as a subnet, a pool's range or a node's range for Pods.
 const minRangeBits = 8
 
 // SetTranslations replaces those of the node's Pods, which are given by their addresses. Call it again when the links change.

@@ -74,6 +74,7 @@ func steeringChains(f iprange.Family, loose bool) []chain {
 	}
 	return []chain{
 		{"steer", entryRules(f)},
+		{"unread", unreadRules(f)},
 		{"unknown", append(ownInvalid(loose), unknownRules(f)...)},
 		// The port has been removed, or no node takes its new connections. Open ones go on, as they do without steering.
 		{"other_port", append(ownInvalid(loose), jump("keep_new"), goTo("sweep_only"))},
@@ -106,7 +107,7 @@ func entryRules(f iprange.Family) []terms {
 	rules := []terms{
 		// An entry is confirmed once this node has kept a packet of the flow.
 		rule(conntrack(expr.CtKeySTATUS).has(confirmed), accept),
-		rule(notIn(steering.Addresses, link, destination[f]), accept),
+		rule(notIn(steering.Addresses, link, destination[f]), jump("unread")),
 		rule(expired(relayLeaseSet), accept),
 		rule(ttl[f].compare(expr.CmpOpGt, ttlFirst), expired(leaseSet), accept),
 		// No node could tell its own flows among those that another program keeps out of connection tracking.
@@ -124,6 +125,18 @@ func entryRules(f iprange.Family) []terms {
 	return append(rules,
 		rule(isICMP(f, unreachable), goTo("sweep_only")),
 		rule(isProtocol(unix.IPPROTO_ICMP), icmpType.is(timeExceeded), goTo("sweep_only")))
+}
+
+// unreadRules lets steering go on only for a packet that another node has steered here, for a Service
+// that this node has not read yet. Keeping that packet would reset another node's connection.
+func unreadRules(f iprange.Family) []terms {
+	return []terms{
+		rule(ttl[f].compare(expr.CmpOpGt, ttlFirst), accept),
+		rule(notIn(steering.Links, link), accept),
+		rule(notIn(steering.Pooled, destination[f]), accept),
+		rule(in(steering.Hosted, destination[f]), accept),
+		rule(in(steering.Own, destination[f]), accept),
+	}
 }
 
 // replyRules is for what may be a reply to a Pod on another node. Its port shows the node. If the slices have

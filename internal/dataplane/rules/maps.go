@@ -53,6 +53,8 @@ var layouts = [steering.Maps]layout{
 	steering.Slices:      {"slices", []part{linkPart, addrPart, portPart}, idPart},
 
 	steering.Links:        {"links", []part{linkPart}, noPart},
+	steering.Own:          {"own", []part{addrPart}, noPart},
+	steering.Pooled:       {"pooled", []part{prefixPart}, noPart},
 	steering.PingTarget:   {"ping_target", []part{protocolPart}, addrPart},
 	steering.Hosted:       {"hosted", []part{addrPart}, noPart},
 	steering.Announced:    {"announced", []part{addrPart}, noPart},

@@ -28,6 +28,8 @@ const (
 	// Package host fills the rest.
 
 	Links        // a link to the network
+	Own          // an address of this node
+	Pooled       // a range in which a Service may get an address
 	PingTarget   // ICMP's protocol number: an address of this node
 	Hosted       // an address that an advertisement covers
 	Announced    // one that some node announces
