@@ -121,7 +121,7 @@ func (a *Allocator) wakeSharers(addr netip.Addr) {
 // It returns those that e has passed over.
 func (a *Allocator) revalidate(e *entry) (passedOver []netip.Addr) {
 	if !slices.ContainsFunc(e.addrs, func(addr netip.Addr) bool { return !e.binding(addr).firm(a.now) }) {
-		e.left = nil
+		clear(e.left[:])
 	}
 	for _, addr := range e.addrs {
 		b, p, reason := e.binding(addr), a.policy.admittingPool(e, addr), OrphanedPoolDeleted
@@ -149,7 +149,7 @@ func (a *Allocator) revalidate(e *entry) (passedOver []netip.Addr) {
 		lost := expired || released || intrudes || !slices.Contains(e.Families, iprange.FamilyOf(addr))
 		switch b.ports = e.Sharing.Ports; {
 		case lost:
-			e.left = nil
+			clear(e.left[:])
 			a.drop(e, addr)
 		case a.passOver(e, addr):
 			passedOver = append(passedOver, addr)

@@ -45,8 +45,8 @@ type entry struct {
 	foreign   []netip.Addr // in its status, from another writer
 	unread    bool         // its status has changed, perhaps by another writer
 
-	// left is the addresses that it has given up for a requested pool, until their successors have worked.
-	left []netip.Addr
+	// left is the addresses that it has given up for a requested pool, until their successors have worked. It is indexed by family.
+	left [2]netip.Addr
 
 	restoring       bool      // it comes from a backup, and has had no address since
 	restoreDeadline time.Time // when it stops waiting for the rest of the restore

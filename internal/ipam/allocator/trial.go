@@ -69,16 +69,14 @@ func (t *trial) commit() *condition {
 	}
 	for _, f := range t.missing() {
 		if held := t.addr(f); held.IsValid() && len(t.Request.Addrs) == 0 {
-			t.leave(t.entry, held)
+			t.leave(t.entry, f)
 			t.drop(t.entry, held)
 		}
 	}
 	// The first address decides which node announces, so a known order is kept.
 	for _, addr := range slices.Concat(t.Request.Addrs, t.Remembered(), t.picks[:]) {
 		if f := iprange.FamilyOf(addr); addr.IsValid() && t.picks[f] == addr {
-			if held := t.addr(f); held.IsValid() && len(t.Request.Addrs) == 0 {
-				t.leave(t.entry, held)
-			}
+			t.leave(t.entry, f)
 			t.bind(t.entry, addr)
 			t.wanted[f] = false
 		}

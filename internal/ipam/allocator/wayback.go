@@ -10,19 +10,11 @@ import (
 // A Service that requests another pool gives up its address before a speaker has asked for the new
 // one. If other hosts prove to have all that is free in that pool, the Service goes back.
 
-// leave notes that e gives up an address for a requested pool. One that has not worked replaces no earlier one.
-func (a *Allocator) leave(e *entry, addr netip.Addr) {
-	if f := iprange.FamilyOf(addr); e.binding(addr).firm(a.now) || !ofFamily(e.left, f).IsValid() {
-		e.takeLeft(f)
-		e.left = append(e.left, addr)
+// leave notes that e gives up its address of one family for a requested pool. One that has not worked replaces no earlier one.
+func (a *Allocator) leave(e *entry, f iprange.Family) {
+	if addr := e.addr(f); addr.IsValid() && len(e.Request.Addrs) == 0 && (e.binding(addr).firm(a.now) || !e.left[f].IsValid()) {
+		e.left[f] = addr
 	}
-}
-
-// takeLeft removes and returns what e has left in one family. That is invalid if there is none.
-func (e *entry) takeLeft(f iprange.Family) netip.Addr {
-	former := ofFamily(e.left, f)
-	e.left = slices.DeleteFunc(e.left, func(addr netip.Addr) bool { return addr == former })
-	return former
 }
 
 // goBack gives e the addresses that it has left, in place of those that it has just passed over and found no successor for.
@@ -36,8 +28,8 @@ func (a *Allocator) goBack(e *entry, passedOver []netip.Addr) {
 		if e.addr(f).IsValid() || moved && !ofFamily(passedOver, f).IsValid() {
 			continue
 		}
-		t := &trial{Allocator: a, entry: e}
-		if former := e.takeLeft(f); former.IsValid() && t.try(former) == nil {
+		t, former := &trial{Allocator: a, entry: e}, e.left[f]
+		if e.left[f] = (netip.Addr{}); former.IsValid() && t.try(former) == nil {
 			t.commit()
 		}
 	}
