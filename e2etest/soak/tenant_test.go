@@ -59,12 +59,12 @@ func tenantConfigMap(config string) string {
 
 func (w *world) tenantErrs() fault {
 	w.did("tenant's invalid objects", "")
-	return w.misbehave(map[string]string{
+	return w.judged(2, w.misbehave(map[string]string{
 		"typo": "addresses: [198.19.5.300]", "backwards": "addresses: [198.19.5.99-198.19.5.70]", "leased": "addresses: [dhcp]",
 		"lure": "addresses: [198.19.5.64/30], serviceAllocation: {namespaces: [app, shop]}",
 	}, tenantConfigMap(pick(w, "{{{", "address-pools: 7", "peers: [{my-asn: 1, peer-asn: 2, peer-address: 198.18.0.1}]"))+
 		snapshottest.Service(hostile+"/typo", echoPort, "metallb.io/loadBalancerIPs: 198.19.1.300")+
-		snapshottest.Service(hostile+"/lost", echoPort, "metallb.io/address-pool: nowhere"))
+		snapshottest.Service(hostile+"/lost", echoPort, "metallb.io/address-pool: nowhere")))
 }
 
 func (w *world) tenantFloods() fault {
@@ -74,11 +74,11 @@ func (w *world) tenantFloods() fault {
 		addrs = append(addrs, addr.String()+"/32")
 	}
 	list := strings.Join(addrs, ",")
-	return w.misbehave(map[string]string{
+	return w.judged(2, w.misbehave(map[string]string{
 		"wide": "addresses: [/1]", "long": "addresses: [" + list + "]", "sizes": "addresses: [" + strings.Repeat("/32,", 1000) + "/32]",
 	}, tenantConfigMap("address-pools: [{name: long, protocol: layer2, addresses: ["+list+"]}]")+
 		snapshottest.Service(hostile+"/long", echoPort, fmt.Sprintf("metallb.io/loadBalancerIPs: %q", strings.ReplaceAll(list, "/32", "")))+
-		snapshottest.Service(hostile+"/key", echoPort, "metallb.io/allow-shared-ip: "+strings.Repeat("k", 200_000)))
+		snapshottest.Service(hostile+"/key", echoPort, "metallb.io/allow-shared-ip: "+strings.Repeat("k", 200_000))))
 }
 
 // claims is how many Services tenantClaims creates.
@@ -98,16 +98,19 @@ func (w *world) tenantClaims() fault {
 		}
 		services += snapshottest.Service(fmt.Sprint(hostile, "/claim-", i), 1+i, fmt.Sprint(claim, ", metallb.io/allow-shared-ip: key-", i%3))
 	}
-	f := w.misbehave(map[string]string{"carved": "addresses: [198.19.4.0/28]", "outside": "addresses: [198.19.1.0/28]"}, services)
-	// The mend deletes the Services, and the round may not have settled while they were there.
+	return w.judged(claims, w.misbehave(map[string]string{"carved": "addresses: [198.19.4.0/28]", "outside": "addresses: [198.19.1.0/28]"}, services))
+}
+
+// judged checks so many Services of the tenant before f's mend deletes them. The round may not have settled while they were there.
+func (w *world) judged(services int, f fault) fault {
 	return fault{f.tolerates, func() {
-		w.Eventually("the tenant's claims to be judged", w.checkClaims)
+		w.Eventually("the tenant's Services to be judged", func() error { return w.checkJudged(services) })
 		f.mend()
 	}}
 }
 
-// checkClaims requires that the controller has decided on each claim, and has granted none.
-func (w *world) checkClaims() error {
+// checkJudged requires that the controller has decided on each of the tenant's Services, and has given none what is another's.
+func (w *world) checkJudged(services int) error {
 	list, err := w.Kube.CoreV1().Services(hostile).List(w.T.Context(), metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -120,7 +123,7 @@ func (w *world) checkClaims() error {
 			return fmt.Errorf("%s/%s has no condition %s", svc.Namespace, svc.Name, v1alpha1.ConditionAllocated)
 		}
 	}
-	return labtest.Expect("the number of the tenant's Services", len(list.Items), claims)
+	return labtest.Expect("the number of the tenant's Services", len(list.Items), services)
 }
 
 // tenantHangs has every write in the namespace hang. Another's Service must not wait for any.

@@ -324,3 +324,17 @@ func TestNormalEventsWaitForALullButNotForEver(t *testing.T) {
 		p.expectEvents(events, "Routine")
 	})
 }
+
+func TestAWarningOutlastsABacklogOfNormalEvents(t *testing.T) {
+	subject := kube.ServiceSubject(kube.Key{Namespace: "team", Name: "web"}, "")
+	withPost(t, 1, func(p *post) {
+		for range 25_000 { // More than an Outbox holds.
+			p.Normal(subject, "Routine", "")
+		}
+		p.Warning(subject, "Alarming", "")
+		p.put("a", kube.Low, 0)
+	}, func(p *post) {
+		time.Sleep(2 * tick)
+		p.expectEvents(1, "Alarming")
+	})
+}

@@ -1,8 +1,6 @@
 package listener
 
 import (
-	"context"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -43,8 +41,7 @@ func (t *term) createPresets() {
 			delete(t.unseenPresets, name)
 			continue
 		}
-		t.outbox.Put(kube.Write{Target: target, SeenIn: t.view.classes, Change: kube.DigestOf(spec), Send: func(ctx context.Context) error {
-			return classes.In(t.Client, "").Create(ctx, &v1alpha1.ListenerClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
-		}})
+		class := &v1alpha1.ListenerClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}
+		t.outbox.Put(kube.Write{Target: target, SeenIn: t.view.classes, Change: kube.DigestOf(spec), Send: kube.Sending(classes.In(t.Client, "").Create, class)})
 	}
 }

@@ -218,7 +218,10 @@ func (b *bgpComponent) choose(dirty map[kube.Key]bool) {
 			offers = slices.DeleteFunc(offers, func(o routes.Offer) bool { return o.Addr == s.unchecked })
 			contested = contested || b.reach != nil && b.reach.doubted && b.sharesLocally(key)
 			if weighted && s.local {
-				routes.Weigh(offers, b.cluster.endpoints.ReadyPods(key, b.options.node))
+				pods := b.cluster.endpoints.ReadyPods(key, b.options.node)
+				for i := range offers {
+					offers[i].Weigh(pods)
+				}
 			}
 		}
 		delete(b.contested, key)

@@ -190,8 +190,9 @@ func announced(how string, f eligibility.Finding) Verdict {
 
 // Service returns a Service that the Tracker has been told of, with the endpoints for whose sake it is announced.
 func (t *Tracker) Service(key service.Key) eligibility.Service {
-	svc, endpoints := t.services[key], t.endpoints.Attracting(key, t.permitted(key))
-	return eligibility.Service{Name: key, Labels: svc.Labels, Addresses: t.sharing.Addresses(key), Local: svc.Local, Unsteered: svc.Unsteered, Endpoints: endpoints}
+	svc, addrs := t.services[key], t.sharing.Addresses(key)
+	endpoints := t.endpoints.Attracting(key, svc.Egress.Permitted(t.model, addrs))
+	return eligibility.Service{Name: key, Labels: svc.Labels, Addresses: addrs, Local: svc.Local, Unsteered: svc.Unsteered, Endpoints: endpoints}
 }
 
 // Departure returns what keeps a node from announcing a Service on layer 2, or "" if nothing does.

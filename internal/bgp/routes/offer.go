@@ -46,13 +46,11 @@ func (o Offer) Reaches(p *config.Peer) bool {
 	return p.Carries(iprange.FamilyOf(o.Addr)) && (o.Only == "" || o.Only == p.Name) && o.Via.AllowsPeer(p.Name)
 }
 
-// Weigh gives the offers of a Local Service the node's ready Pods, by iprange.Family. A node with only
+// Weigh gives an offer of a Local Service the node's ready Pods, by iprange.Family. A node with only
 // terminating Pods counts as having one, because routers ignore all weights if one path has none.
 // An aggregate has no weight, since it stands for other Services too.
-func Weigh(offers []Offer, pods [2]int) {
-	for i, o := range offers {
-		if o.Prefix().IsSingleIP() {
-			offers[i].Pods = max(pods[iprange.FamilyOf(o.Addr)], 1)
-		}
+func (o *Offer) Weigh(pods [2]int) {
+	if o.Prefix().IsSingleIP() {
+		o.Pods = max(pods[iprange.FamilyOf(o.Addr)], 1)
 	}
 }

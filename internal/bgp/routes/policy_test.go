@@ -18,7 +18,9 @@ func TestPoliciesAndWeights(t *testing.T) {
 	set := func(name string, pods int) {
 		s := service(name, host.Addr().String())
 		offers, _ := routes.Choose(model, s, self, nil)
-		routes.Weigh(offers, [2]int{pods})
+		for i := range offers {
+			offers[i].Weigh([2]int{pods})
+		}
 		table.Set(s.Name, offers)
 	}
 	expect := func(want string) {

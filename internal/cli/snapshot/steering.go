@@ -144,9 +144,8 @@ func (s *Steerer) add(drafts map[netip.Prefix]*draft, key service.Key, addr neti
 		}
 		if !slices.Contains(counted, prefix) {
 			counted = append(counted, prefix)
-			weighed := []routes.Offer{offer}
-			routes.Weigh(weighed, s.endpoints.ReadyPods(key, session.Node))
-			d.pods += weighed[0].Pods
+			offer.Weigh(s.endpoints.ReadyPods(key, session.Node))
+			d.pods += offer.Pods
 		}
 	}
 }

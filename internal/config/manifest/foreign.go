@@ -69,9 +69,9 @@ func isKubeVIP(cm *corev1.ConfigMap) bool {
 }
 
 // addForeign reports whether o is of another load balancer's kinds.
-func (s *Set) addForeign(o *Object, apiVersion string) bool {
+func (s *Set) addForeign(o *Object) bool {
 	f := &Foreign{Object: o}
-	switch group, _, _ := strings.Cut(apiVersion, "/"); {
+	switch group, _, _ := strings.Cut(o.apiVersion, "/"); {
 	case group == v1beta1.GroupVersion.Group && o.Kind == "AddressPool":
 		f.AddressPool = foreignSpec[AddressPool](s, f)
 	case group != "cilium.io":

@@ -180,7 +180,7 @@ func (s *Set) add(o, list *Object) {
 		}
 		return
 	}
-	if s.addForeign(o, o.apiVersion) || s.addInline(o) {
+	if s.addForeign(o) || s.addInline(o) {
 		return
 	}
 	switch blank, err := constructorOf(o.apiVersion, o.Kind); {
