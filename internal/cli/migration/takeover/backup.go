@@ -114,7 +114,8 @@ func writeDurably(path string, text []byte) error {
 
 // decode has no limit on size, unlike a manifest's reader: the way back must read whatever the cluster has held.
 func decode(r io.Reader) (objects backup, err error) {
-	for decoder := streams.NewYAMLToJSONDecoder(r); ; {
+	// Without a newline, the library drops a last line that ends exactly where its buffer does.
+	for decoder := streams.NewYAMLToJSONDecoder(io.MultiReader(r, strings.NewReader("\n"))); ; {
 		var o *unstructured.Unstructured
 		if err := decoder.Decode(&o); errors.Is(err, io.EOF) {
 			return objects, nil

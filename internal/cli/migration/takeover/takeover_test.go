@@ -146,3 +146,12 @@ func TestTheGapOutlastsASignalAndErrors(t *testing.T) {
 		}
 	})
 }
+
+func TestALastLineWithoutANewlineIsReadAtAnyLength(t *testing.T) {
+	for _, length := range []int{4095, 4096, 8192} {
+		line := "{apiVersion: v1, kind: ConfigMap, metadata: {name: last}}"
+		if objects, err := decode(strings.NewReader(line + strings.Repeat(" ", length-len(line)))); len(objects) != 1 {
+			t.Errorf("a line of %d bytes gives %v: %v", length, objects, err)
+		}
+	}
+}
