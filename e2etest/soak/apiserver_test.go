@@ -49,13 +49,18 @@ func (w *world) answerNotFound() fault {
 }
 
 // refuseWrites hits either the Services, or the Leases and the reports.
-func (w *world) refuseWrites() fault {
+func (w *world) refuseWrites(tolerated activity) fault {
 	refusal := lab.Admission{
 		Namespace: pick(w, "app", lab.Namespace), Resources: []string{"*/*"},
 		Refuse: pick[int32](w, http.StatusInternalServerError, http.StatusTooManyRequests, http.StatusConflict, http.StatusNotFound),
 	}
 	w.did("refused writes", "%d in %s", refusal.Refuse, refusal.Namespace)
-	_, remove := w.webhook(refusal)
+	hook, remove := w.webhook(refusal)
+	// After another fault, no controller may be there to write.
+	if tolerated == churning|checking {
+		w.createIn(lan)
+		w.AwaitWrites(hook, 1)
+	}
 	return w.outage(churning, remove)
 }
 

@@ -43,7 +43,8 @@ func (w *world) strike() fault {
 		{1, false, []func() fault{w.restartRouter}},
 		// This goes last: the others need the API server.
 		{3, true, []func() fault{
-			w.restartAPIServer, w.freezeAPIServer, w.answerNotFound, w.refuseWrites,
+			w.restartAPIServer, w.freezeAPIServer, w.answerNotFound,
+			func() fault { return w.refuseWrites(all.tolerates) },
 			func() fault { return w.restoreEtcd(all.tolerates) },
 		}},
 	}
@@ -58,8 +59,18 @@ func (w *world) strike() fault {
 	slices.Sort(chosen)
 	for _, part := range slices.Compact(chosen) {
 		w.shaken[w.rounds] = w.shaken[w.rounds] || parts[part].endsTerm
-		f, earlier := pick(w, parts[part].faults...)(), all.mend
+		f, earlier := w.deal(part, parts[part].faults)(), all.mend
 		all = fault{all.tolerates & f.tolerates, func() { f.mend(); earlier() }}
 	}
 	return all
+}
+
+// deal draws a part's faults like cards, so that a long run has each of them.
+func (w *world) deal(part int, faults []func() fault) func() fault {
+	if len(w.decks[part]) == 0 {
+		w.decks[part] = w.Perm(len(faults))
+	}
+	card := w.decks[part][0]
+	w.decks[part] = w.decks[part][1:]
+	return faults[card]
 }

@@ -72,6 +72,7 @@ type world struct {
 	holders map[netip.Addr]string
 	story   []string       // of this round
 	counts  map[string]int // of each kind of fault
+	decks   map[int][]int  // the faults that are still to come, by part
 	traffic
 }
 
@@ -79,7 +80,7 @@ func newWorld(t *testing.T, seed uint64, steering bool) *world {
 	w := &world{
 		Lab: labtest.New(t), Rand: rand.New(rand.NewPCG(seed, 0)), steering: steering, stopServing: map[*lab.Node]context.CancelFunc{},
 		services: map[string]*service{}, down: map[*lab.Node]bool{}, counts: map[string]int{}, community: "64512:1", sparing: true,
-		shaken: map[int]bool{}, leaseEnded: map[string]int{}, unreleased: map[string]bool{},
+		decks: map[int][]int{}, shaken: map[int]bool{}, leaseEnded: map[string]int{}, unreleased: map[string]bool{},
 	}
 	w.CreateNamespaces("app", "shop", hostile)
 	w.relay, w.tenant = w.StartRelay(), w.AsTenant(hostile)

@@ -49,7 +49,7 @@ func (w *world) misbehave(pools map[string]string, others string) fault {
 			return labtest.Mentions(fmt.Sprint(conditions), "status:False type:Ready")
 		})
 	}
-	w.Must(labtest.Expect("the administrator's alarm", w.Metrics(w.leader()).Sum("metallb_k8s_client_config_stale_bool"), 0))
+	w.Must(labtest.Expect("the administrator's alarm", fmt.Sprint(w.Metrics(w.leader()).Values("metallb_k8s_client_config_stale_bool")), "[0]"))
 	return fault{churning | checking, func() { w.Must(w.tenant.Delete(w.T.Context(), text)) }}
 }
 
