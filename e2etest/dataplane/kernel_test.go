@@ -1,11 +1,18 @@
 package dataplane_test
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/go-kit/log"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"berthlb.io/berth/api/v1alpha1"
 	"berthlb.io/berth/e2etest/lab/labtest"
+	"berthlb.io/berth/internal/dataplane"
+	"berthlb.io/berth/internal/dataplane/host"
 )
 
 func TestRulesComeBackAfterAFlush(t *testing.T) {
@@ -65,4 +72,29 @@ func TestASpeakerAnnouncesWhileTheKernelRefusesItsRules(t *testing.T) {
 	owner.Kill()
 	n.awaitReport(n.a, "its rules", func(s v1alpha1.DataplaneStatus) bool { return s.Steering && s.Error == "" })
 	n.awaitTakers(n.nodes...)
+}
+
+// It runs no speaker, only a speaker's rules in a host's network.
+func TestOddRangesAreTakenAndAnotherVersionsRulesInherited(t *testing.T) {
+	t.Parallel()
+	l := labtest.New(t)
+	node := l.AddHost("node")
+	withPlane := func(use func(*dataplane.Plane) error) {
+		t.Helper()
+		l.Must(node.Do(func() error {
+			plane := dataplane.New("node", "", host.DefaultMarks, log.NewNopLogger(), prometheus.NewRegistry())
+			defer plane.Close()
+			return use(plane)
+		}))
+	}
+	for _, odd := range []string{"100::/64", "100::/120", "255.255.255.0/25", "255.255.255.128/25", "255.0.0.0/8"} {
+		withPlane(func(plane *dataplane.Plane) error {
+			plane.Host.SetPooled([]netip.Prefix{netip.MustParsePrefix(odd)})
+			plane.Host.SetPodRanges([]netip.Prefix{netip.MustParsePrefix(odd)})
+			plane.Sync(time.Now())
+			return plane.Err()
+		})
+	}
+	l.Run(node, "nft", "flush chain ip berth unread; delete set ip berth pooled")
+	withPlane(func(plane *dataplane.Plane) error { return labtest.Expect("inheriting", plane.Inherit(), true) })
 }

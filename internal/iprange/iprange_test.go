@@ -176,3 +176,15 @@ func FuzzParseSuffixes(f *testing.F) {
 		}
 	})
 }
+
+func TestPrefixes(t *testing.T) {
+	for text, want := range map[string]string{
+		"192.0.2.0/24":            "192.0.2.0/24",
+		"9.255.255.253-10.0.0.2":  "9.255.255.253/32 9.255.255.254/31 10.0.0.0/31 10.0.0.2/32",
+		"2001:db8::1-2001:db8::7": "2001:db8::1/128 2001:db8::2/127 2001:db8::4/126",
+	} {
+		if r, err := iprange.Parse(text); err != nil || iprange.Join(r.Prefixes(), " ") != want {
+			t.Errorf("%s gives %v, %v; want %s", text, r.Prefixes(), err, want)
+		}
+	}
+}

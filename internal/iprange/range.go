@@ -132,6 +132,16 @@ func (r Range) Prefix() (netip.Prefix, bool) {
 	return p, FromPrefix(p) == r
 }
 
+// Prefixes returns the fewest CIDRs that are exactly r, lowest first.
+func (r Range) Prefixes() []netip.Prefix {
+	p, exact := r.Prefix()
+	if exact {
+		return []netip.Prefix{p}
+	}
+	middle := FromPrefix(netip.PrefixFrom(r.First, p.Bits()+1)).Last
+	return append(Range{r.First, middle}.Prefixes(), Range{middle.Next(), r.Last}.Prefixes()...)
+}
+
 // Enclosing returns the smallest CIDR that has all of r.
 func (r Range) Enclosing() netip.Prefix {
 	firstHi, firstLo := halves(r.First)

@@ -94,16 +94,13 @@ func (h *hosting) setNode(report *failover.Report) {
 	h.plane.Host.SetSubnets(subnets)
 }
 
-// pooled returns the prefixes around the advertised pools. A lease or a new prefix may lie anywhere on the node's subnets.
+// pooled returns the ranges of all pools, since any may be advertised next. A lease or a new prefix may lie anywhere on the node's subnets.
 func (h *hosting) pooled() (prefixes []netip.Prefix) {
 	fromNetwork := false
 	for _, pool := range h.model.Announcers {
-		if len(pool.L2)+len(pool.BGP) == 0 {
-			continue
-		}
 		fromNetwork = fromNetwork || pool.FromNetwork()
 		for _, r := range pool.Ranges {
-			prefixes = append(prefixes, r.Enclosing())
+			prefixes = append(prefixes, r.Prefixes()...)
 		}
 	}
 	if fromNetwork {

@@ -153,7 +153,7 @@ func (p *Program) SetSubnets(links map[netip.Prefix]steering.LinkIndex) {
 func rangeEntries(m steering.Map, ranges []netip.Prefix) (entries []steering.Entry) {
 	var last netip.Prefix
 	for _, r := range slices.SortedFunc(slices.Values(ranges), func(a, b netip.Prefix) int { return a.Masked().Compare(b.Masked()) }) {
-		if r = r.Masked(); r.Addr().IsGlobalUnicast() && r.Bits() >= minRangeBits && !last.Overlaps(r) {
+		if r = r.Masked(); r.Addr().IsGlobalUnicast() && r.Bits() >= minRangeBits && !r.Overlaps(steering.Nowhere[iprange.FamilyOf(r.Addr())]) && !last.Overlaps(r) {
 			key := keyOf(m, r.Addr())
 			key.Bits, last = uint8(r.Bits()), r
 			entries = append(entries, steering.Entry{Key: key})

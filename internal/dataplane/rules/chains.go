@@ -130,11 +130,11 @@ func entryRules(f iprange.Family) []terms {
 // unreadRules lets steering go on only for a packet that another node has steered here, for a Service
 // that this node has not read yet. Keeping that packet would reset another node's connection.
 func unreadRules(f iprange.Family) []terms {
+	isNot := func(step byte) terms { return ttl[f].compare(expr.CmpOpNeq, step) }
 	return []terms{
-		rule(ttl[f].compare(expr.CmpOpGt, ttlFirst), accept),
+		rule(isNot(ttlFirst), isNot(ttlSecond), isNot(ttlSearch), isNot(ttlSweep), accept),
 		rule(notIn(steering.Links, link), accept),
 		rule(notIn(steering.Pooled, destination[f]), accept),
-		rule(in(steering.Hosted, destination[f]), accept),
 		rule(in(steering.Own, destination[f]), accept),
 	}
 }

@@ -107,12 +107,10 @@ func appendID(b []byte, id steering.ID) []byte {
 	return binary.NativeEndian.AppendUint32(b, 1<<31|uint32(id)<<4)
 }
 
-// nowhere has addresses that no packet has, by iprange.Family (RFC 1112, section 4; RFC 6666).
-var nowhere = [2]netip.Addr{netip.MustParseAddr("255.255.255.0"), netip.MustParseAddr("100::")}
-
 // canary returns an entry that no packet matches. Its absence shows that the map has been flushed.
 func canary(f iprange.Family, m steering.Map) steering.Entry {
-	return steering.Entry{Key: steering.Key{Map: m, Family: f, Addr: nowhere[f], Bits: uint8(nowhere[f].BitLen())}, ToAddr: nowhere[f]}
+	addr := steering.Nowhere[f].Addr()
+	return steering.Entry{Key: steering.Key{Map: m, Family: f, Addr: addr, Bits: uint8(addr.BitLen())}, ToAddr: addr}
 }
 
 // appendPart writes one part of a key. The parts of a longer key are each padded to a register.

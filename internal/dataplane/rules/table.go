@@ -137,7 +137,7 @@ func (t *Tables) Live() (nextHops []netip.Addr, live bool) {
 		}
 		elements, err := t.conn.GetSetElements(f.maps[steering.NextHops])
 		for _, e := range elements {
-			if addr, ok := netip.AddrFromSlice(e.Val); ok && addr != nowhere[iprange.IPv4] {
+			if addr, ok := netip.AddrFromSlice(e.Val); ok && addr != steering.Nowhere[iprange.IPv4].Addr() {
 				nextHops = append(nextHops, addr)
 			}
 		}
@@ -154,7 +154,7 @@ func (t *Tables) Addresses(m steering.Map) map[netip.Addr]netip.Addr {
 		_ = t.do(func() error {
 			elements, err := t.conn.GetSetElements(f.maps[m])
 			for _, e := range elements {
-				if key, ok := netip.AddrFromSlice(e.Key); ok && key != nowhere[i] {
+				if key, ok := netip.AddrFromSlice(e.Key); ok && key != steering.Nowhere[i].Addr() {
 					found[key], _ = netip.AddrFromSlice(e.Val)
 				}
 			}
@@ -246,19 +246,9 @@ func (t *Tables) queue(edits iter.Seq[steering.Edit]) (err error) {
 	return err
 }
 
-// Renew makes the lease end after a time. It fails if a map has been flushed.
+// Renew makes the lease end after a time. It also works on another version's tables, which may lack some maps.
 func (t *Tables) Renew(lease Lease) error {
-	return t.do(func() (err error) {
-		for i := range t.families {
-			f := &t.families[i]
-			err = errors.Join(err, t.setLease(f, lease))
-			for m, set := range f.maps {
-				e := canary(iprange.Family(i), steering.Map(m))
-				err = errors.Join(err, t.conn.SetDeleteElements(set, appendKey(nil, e.Key, t.marks)), t.conn.SetAddElements(set, appendEntry(nil, e, t.marks)))
-			}
-		}
-		return err
-	})
+	return t.do(func() error { return errors.Join(t.setLease(&t.families[0], lease), t.setLease(&t.families[1], lease)) })
 }
 
 // Quiet makes the rules drop the packets that no node knows, for a time, and send no reset.
@@ -297,7 +287,7 @@ func (t *Tables) CheckEntry() error {
 	})
 }
 
-// Check fails if any rule is missing. It returns how many packets have taken each step since Replace.
+// Check fails if any rule is missing, or a map has been flushed. It returns how many packets have taken each step since Replace.
 func (t *Tables) Check() (packets map[Step]uint64, err error) {
 	packets = map[Step]uint64{}
 	return packets, t.do(func() error {
@@ -312,8 +302,19 @@ func (t *Tables) Check() (packets map[Step]uint64, err error) {
 				}
 			}
 		}
-		return nil
+		return t.touchCanaries()
 	})
+}
+
+// touchCanaries queues changes that fail if a canary is missing.
+func (t *Tables) touchCanaries() (err error) {
+	for i, f := range t.families {
+		for m, set := range f.maps {
+			e := canary(iprange.Family(i), steering.Map(m))
+			err = errors.Join(err, t.conn.SetDeleteElements(set, appendKey(nil, e.Key, t.marks)), t.conn.SetAddElements(set, appendEntry(nil, e, t.marks)))
+		}
+	}
+	return err
 }
 
 func (t *Tables) read(f family, c chain) (packets uint64, err error) {

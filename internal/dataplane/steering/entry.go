@@ -70,6 +70,9 @@ const (
 // ICMP has its protocol numbers, by iprange.Family.
 var ICMP = [2]Protocol{1, 58}
 
+// Nowhere has ranges that no packet has, by iprange.Family (RFC 1112, section 4; RFC 6666). Each Map has a canary in them, which no range may overlap.
+var Nowhere = [2]netip.Prefix{netip.MustParsePrefix("255.255.255.0/24"), netip.MustParsePrefix("100::/64")}
+
 // SliceSize is how many source ports of an address one node sends from. Slices begin at its multiples.
 const SliceSize = 1024
 
