@@ -53,10 +53,12 @@ func (w *world) dieBehindSwitch() fault {
 func (w *world) stallBehindSwitch() fault {
 	n, stop := pick(w, w.nodes...), w.answerFromTable()
 	w.did("stall behind an answering switch", "%s", n.Name)
+	back := w.absence(n)
 	w.Must(n.Speaker.Freeze())
 	w.Eventually("the other speakers to stand in", w.checkHolders)
 	return fault{churning, func() {
 		w.Must(n.Speaker.Thaw())
+		back()
 		stop()
 	}}
 }

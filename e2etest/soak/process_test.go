@@ -33,11 +33,12 @@ func (w *world) end(what string, processes ...*lab.Process) (start func()) {
 
 func (w *world) restartSpeakers() fault {
 	var speakers []*lab.Process
+	var absent []*lab.Node
 	nodes := w.mortal()
 	for _, i := range w.Perm(len(nodes))[:1+w.IntN(len(nodes))] {
-		speakers = append(speakers, nodes[i].Speaker)
+		speakers, absent = append(speakers, nodes[i].Speaker), append(absent, nodes[i])
 	}
-	start := w.end("speaker", speakers...)
+	back, start := w.absence(absent...), w.end("speaker", speakers...)
 	w.losingReleases = w.losingReleases || len(speakers) >= releasers
 	if len(speakers) == len(w.nodes) {
 		w.did("cold start of all speakers", "")
@@ -47,8 +48,26 @@ func (w *world) restartSpeakers() fault {
 	}
 	return fault{churning, func() {
 		start()
+		back()
 		w.unanswered = false
 	}}
+}
+
+// graceToReturn is how long addresses wait for an absent speaker, less the time that one takes to start.
+const graceToReturn = 25 * time.Second
+
+// absence returns what to call when the nodes' speakers run again. Another fault's mend comes first,
+// and a busy machine may take longer than the grace to start the API server.
+func (w *world) absence(nodes ...*lab.Node) (back func()) {
+	began := time.Now()
+	return func() {
+		if time.Since(began) > graceToReturn {
+			w.did("absence beyond the grace", "")
+			for _, n := range nodes {
+				w.mayLeave(n)
+			}
+		}
+	}
 }
 
 // leader returns the controller that holds the Lease.
