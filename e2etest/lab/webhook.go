@@ -153,11 +153,20 @@ func (w *Webhook) Ended() int { return int(w.ended.Load()) }
 // Lift lets all writes pass, those that are held too.
 func (w *Webhook) Lift() { w.lift.Do(func() { close(w.lifted) }) }
 
-// Close removes the webhook.
+// Close removes the webhook. The API server learns of that a little later, and would fail a write that finds no server.
 func (w *Webhook) Close(ctx context.Context) error {
 	w.Lift()
 	defer w.server.Close()
-	return w.plane.Admin.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(ctx, w.name, metav1.DeleteOptions{})
+	if err := w.plane.Admin.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(ctx, w.name, metav1.DeleteOptions{}); err != nil {
+		return err
+	}
+	return w.plane.await(ctx, func() error {
+		w.probed.Store(false)
+		if err := w.plane.Admin.probeAdmission(ctx, metav1.NamespaceDefault); err != nil || !w.probed.Load() {
+			return err
+		}
+		return errors.New("the API server still calls it")
+	})
 }
 
 // probeResource is one that nothing else in the lab writes.
