@@ -249,7 +249,7 @@ func (n naive) missesPool(ns string) bool {
 func (n naive) withinQuotas(svc *service.Service, before, after []netip.Addr) bool {
 	for _, addr := range after {
 		p := n.poolOf(addr)
-		if _, reserved := n.reserved(addr); slices.Contains(before, addr) || reserved || p.Parent != nil {
+		if _, reserved := n.reserved(addr); slices.Contains(before, addr) || reserved || p.Parent != nil || n.heldByNeighbour(svc, addr) {
 			continue
 		}
 		specs, _ := n.policies(p)
@@ -260,6 +260,16 @@ func (n naive) withinQuotas(svc *service.Service, before, after []netip.Addr) bo
 		}
 	}
 	return true
+}
+
+// heldByNeighbour reports whether another Service of the namespace has addr, so that sharing it adds nothing to a quota.
+func (n naive) heldByNeighbour(svc *service.Service, addr netip.Addr) bool {
+	for other, held := range n.held {
+		if other != svc.Key && other.Namespace == svc.Key.Namespace && slices.Contains(held, addr) {
+			return true
+		}
+	}
+	return false
 }
 
 func (n naive) used(svc *service.Service, s *v1alpha1.PoolPolicySpec, own []netip.Addr) int64 {

@@ -159,3 +159,12 @@ func TestAQuotaOfOneGoesToTheFamilyThatIsMoving(t *testing.T) {
 	w.put("web", preferBoth, fromPool("q"))
 	w.expect("web", "2001:db8::1", allocator.PartlyAllocated)
 }
+
+func TestAFullQuotaAllowsAReservedAddressBesideASharedOne(t *testing.T) {
+	w := newWorld(t)
+	w.pool("p", "10.0.0.0/30, 2001:db8::/126")
+	w.policy("two", "ipAddressPools: [p], maxAddressesPerNamespace: 2, reservations: [{address: 10.0.0.0, namespace: default, name: ssh}]")
+	w.gets("web", "10.0.0.1 2001:db8::", requireBoth, sharing("k", 80))
+	w.put("ssh", requireBoth, sharing("k", 22))
+	w.expect("ssh", "10.0.0.0 2001:db8::", allocator.BreaksPolicy)
+}
