@@ -18,8 +18,8 @@ import (
 // to show that the Node or Service still exists.
 const sweepDelay = 10 * time.Second
 
-// garbageCollector deletes the speakers' reports on Nodes and Services that are gone,
-// because a dead speaker cannot delete its own.
+// garbageCollector deletes the speakers' reports on Nodes and Services that are gone, and those that
+// another holder's has superseded, because a dead speaker cannot delete its own.
 type garbageCollector struct{ *shared }
 
 func (g garbageCollector) collect(c changes) {
@@ -39,14 +39,15 @@ func (g garbageCollector) collect(c changes) {
 		g.sweepHeartbeat(h.Key, h.New)
 	}
 	for _, a := range c.announcers {
-		g.sweepAnnouncer(cmp.Or(a.New, a.Old), a.New != nil)
-	}
-	for _, s := range c.services {
-		for _, a := range g.tracker.Announcers(s.Key) {
-			g.sweepAnnouncer(a, true)
+		changed := cmp.Or(a.New, a.Old)
+		if g.sweepAnnouncer(changed, a.New != nil); !changed.BGP {
+			g.sweepService(changed.Service)
 		}
 	}
-	// On layer 2, the next holder removes the objects of a deleted node. Under BGP no speaker does.
+	for _, s := range c.services {
+		g.sweepService(s.Key)
+	}
+	// On layer 2, the next holder's report supersedes that of a deleted node. Under BGP none does.
 	if slices.ContainsFunc(c.nodes, func(n kube.Change[eligibility.Node]) bool { return n.Old == nil || n.New == nil }) {
 		for a := range g.view.advertisers.Values() {
 			g.sweepAnnouncer(a, true)
@@ -80,6 +81,12 @@ func (g garbageCollector) sweepState(state kube.Key) {
 	deleteIf(g, gone, kube.ConfigurationStates, g.view.states, "ConfigurationState", state)
 }
 
+func (g garbageCollector) sweepService(key kube.Key) {
+	for _, a := range g.tracker.Announcers(key) {
+		g.sweepAnnouncer(a, true)
+	}
+}
+
 func (g garbageCollector) sweepAnnouncer(a *status.Announcer, exists bool) {
 	key, o := kube.Key{Namespace: g.Namespace, Name: a.Name}, g.view.services.Get(a.Service)
 	unserved := o == nil || o.Service == nil
@@ -87,7 +94,9 @@ func (g garbageCollector) sweepAnnouncer(a *status.Announcer, exists bool) {
 		nodeGone := a.Node != "" && g.view.nodes.Get(kube.Key{Name: a.Node}) == nil
 		deleteIf(g, exists && (unserved || nodeGone), kube.ServiceBGPStatuses, g.view.advertisers, "ServiceBGPStatus", key)
 	} else {
-		deleteIf(g, exists && unserved, kube.ServiceL2Statuses, g.view.announcers, "ServiceL2Status", key)
+		// If two nodes that cannot hear each other both hold the address, each writes its report again.
+		holder := g.tracker.Holder(a.Service)
+		deleteIf(g, exists && (unserved || holder != nil && holder != a), kube.ServiceL2Statuses, g.view.announcers, "ServiceL2Status", key)
 	}
 }
 

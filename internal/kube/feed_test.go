@@ -98,6 +98,23 @@ func TestASoundWatchIsNeverListedAgain(t *testing.T) {
 	})
 }
 
+func TestAClosedMirrorAsksForNothingAndHasNoFault(t *testing.T) {
+	withScene(t, func(s *scene) {
+		s.always(kubetest.Fault{ProxyNotFound: true})
+		s.conn.BreakWatches()
+		s.expect(time.Minute, "old", false)
+		s.mirror.Close()
+		s.disturb(func(req kubetest.Request) (f kubetest.Fault) {
+			s.Errorf("a request for %s", req.Resource)
+			return f
+		})
+		time.Sleep(time.Hour)
+		if err := s.mirror.Err(); err != nil || s.mirror.Len() > 0 {
+			s.Errorf("it has %d values, and the error %v", s.mirror.Len(), err)
+		}
+	})
+}
+
 func TestOnlyDiscoveryShowsThatAKindIsGone(t *testing.T) {
 	withScene(t, func(s *scene) {
 		s.always(kubetest.Fault{ProxyNotFound: true})

@@ -65,6 +65,9 @@ type Mirror[V any] struct {
 	newest func(context.Context) (object, list string, err error)
 	wake   Signal
 	relist Signal
+	// open ends with Close.
+	open  context.Context
+	close context.CancelFunc
 
 	// current is the consumer's view, and consumed is how far that has come.
 	current  map[Key]*V
@@ -107,6 +110,7 @@ func NewMirror[T Object, V any](r Resource[T], wake Signal, translate func(T) *V
 		current: map[Key]*V{},
 		pending: map[Key]*V{},
 	}
+	m.open, m.close = context.WithCancel(context.Background())
 	m.watch = (&feed[T, V]{source: r, mirror: m, translate: translate}).run
 	return m
 }
@@ -120,7 +124,21 @@ func Whole[T Object](obj T) T {
 }
 
 // Run implements Watcher.
-func (m *Mirror[V]) Run(ctx context.Context) { m.watch(ctx) }
+func (m *Mirror[V]) Run(ctx context.Context) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(m.open, stop)()
+	m.watch(ctx)
+}
+
+// Close ends the watch of objects that the consumer needs no more, and frees their values.
+// The consumer must not read the Mirror afterwards.
+func (m *Mirror[V]) Close() {
+	m.close()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.current, m.pending = nil, map[Key]*V{}
+}
 
 // Synced implements Watcher. Call it before Changes, not after.
 func (m *Mirror[V]) Synced() bool {
@@ -141,6 +159,7 @@ func (m *Mirror[V]) Err() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch err := cmp.Or(m.broken, m.suspect, m.unanswered); {
+	case m.open.Err() != nil:
 	case err != nil:
 		return fmt.Errorf("watching %s: %w", m.name, err)
 	case m.received.history == nil:

@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
@@ -123,6 +124,11 @@ func respond(code int, body io.ReadCloser) *http.Response {
 	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}, Body: body}
 }
 
+func matchesSelector(r *http.Request, o *unstructured.Unstructured) bool {
+	selector, err := labels.Parse(r.URL.Query().Get("labelSelector"))
+	return err == nil && selector.Matches(labels.Set(o.GetLabels()))
+}
+
 func (a *fakeAPI) RoundTrip(r *http.Request) (*http.Response, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -146,7 +152,9 @@ func (a *fakeAPI) RoundTrip(r *http.Request) (*http.Response, error) {
 		list.SetKind(customKinds[resource] + "List")
 		list.SetResourceVersion(a.version())
 		for _, o := range a.objects[resource] {
-			list.Items = append(list.Items, *o)
+			if matchesSelector(r, o) {
+				list.Items = append(list.Items, *o)
+			}
 		}
 		body = toJSON(&list)
 	default:
@@ -219,7 +227,7 @@ func (a *fakeAPI) watch(r *http.Request, resource string, w io.WriteCloser) {
 		for _, e := range events {
 			if version++; e.resource == "crds" {
 				return
-			} else if e.resource == resource {
+			} else if e.resource == resource && matchesSelector(r, e.Object) {
 				_, _ = w.Write(toJSON(e))
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"berthlb.io/berth/api/v1alpha1"
+	"berthlb.io/berth/internal/announce/eligibility"
 	"berthlb.io/berth/internal/daemon"
 	"berthlb.io/berth/internal/kube"
 )
@@ -18,37 +19,54 @@ type recordedHolders struct {
 	nodes   map[netip.Addr]string
 }
 
-func newHolderMirror(d *daemon.Daemon, wake kube.Signal) *kube.Mirror[recordedHolders] {
-	return kube.NewMirror(kube.ConfigMaps.In(d.Client, d.Namespace).Named(v1alpha1.HoldersConfigMap), wake, func(cm *corev1.ConfigMap) *recordedHolders {
-		return &recordedHolders{cm.CreationTimestamp.Time, v1alpha1.ParseHolders(cm.Data)}
-	})
+// pastHolders is what the API says of who held the addresses. Only a starting speaker needs it.
+type pastHolders struct {
+	recorded *kube.Mirror[recordedHolders]
+	// reported has the ServiceL2Statuses of all nodes.
+	reported *kube.Mirror[status]
 }
 
-// lastHolders returns the node that held each address last, and since when this node has held its own.
+func newPastHolders(d *daemon.Daemon) *pastHolders {
+	unheeded := kube.NewSignal() // No change of these is a reason to start.
+	return &pastHolders{
+		recorded: kube.NewMirror(kube.ConfigMaps.In(d.Client, d.Namespace).Named(v1alpha1.HoldersConfigMap), unheeded, func(cm *corev1.ConfigMap) *recordedHolders {
+			return &recordedHolders{cm.CreationTimestamp.Time, v1alpha1.ParseHolders(cm.Data)}
+		}),
+		reported: kube.NewMirror(kube.ServiceL2Statuses.In(d.Client, d.Namespace), unheeded, layer2Status),
+	}
+}
+
+func (p *pastHolders) update() {
+	p.recorded.Changes()
+	p.reported.Changes()
+}
+
+func (p *pastHolders) close() {
+	p.recorded.Close()
+	p.reported.Close()
+}
+
+// resolve returns the node that held each address last, and since when the node self has held its own.
 // Berth's status objects go before a migration's record, and that goes before MetalLB's status objects.
 // MetalLB's speakers may have written those as they took over from each other in their last moment.
-func (l *layer2Component) lastHolders() (holders map[netip.Addr]string, heldSince map[netip.Addr]time.Time) {
+func (p *pastHolders) resolve(sharing *eligibility.Sharing, self string) (holders map[netip.Addr]string, heldSince map[netip.Addr]time.Time) {
 	holders, heldSince = map[netip.Addr]string{}, map[netip.Addr]time.Time{}
-	for r := range l.recorded.Values() {
+	for r := range p.recorded.Values() {
 		if time.Since(r.created) < v1alpha1.HoldersLifetime {
 			maps.Copy(holders, r.nodes)
 		}
 	}
-	recorded := maps.Clone(holders)
-	l.writers.layer2.readMirror()
-	for key, objects := range l.writers.layer2.objects {
-		for _, addr := range l.cluster.sharing.Addresses(key) {
-			var newest *status
-			for _, s := range objects {
-				if s.metalLBs && recorded[addr] != "" {
-					continue
-				}
-				if newest == nil || kube.Newer(s.version, newest.version) {
-					newest, holders[addr] = s, s.node
-				}
-				if since, known := heldSince[addr]; s.node == l.options.node && (!known || s.created.Before(since)) {
-					heldSince[addr] = s.created
-				}
+	recorded, newest := maps.Clone(holders), map[netip.Addr]string{}
+	for s := range p.reported.Values() {
+		for _, addr := range sharing.Addresses(s.service) {
+			if s.metalLBs && recorded[addr] != "" {
+				continue
+			}
+			if kube.Newer(s.version, newest[addr]) {
+				newest[addr], holders[addr] = s.version, s.node
+			}
+			if since, known := heldSince[addr]; s.node == self && (!known || s.created.Before(since)) {
+				heldSince[addr] = s.created
 			}
 		}
 	}

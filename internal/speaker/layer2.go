@@ -29,7 +29,7 @@ type layer2Component struct {
 	shared
 	keys     *keys
 	requests *kube.Mirror[requests]
-	recorded *kube.Mirror[recordedHolders]
+	past     *pastHolders
 	// watchers must be synced before layer 2 starts. BGP does not wait for them.
 	watchers kube.Watchers
 	// inheritRules is nil without the data plane. toldSteering is what the announcer has been told of that.
@@ -63,10 +63,10 @@ type holding struct {
 
 func newLayer2(s shared) *layer2Component {
 	l := &layer2Component{
-		shared: s, keys: newKeys(s.Daemon, s.wake), requests: newRequestMirror(s.Daemon, s.options.node, s.wake), recorded: newHolderMirror(s.Daemon, s.wake),
+		shared: s, keys: newKeys(s.Daemon, s.wake), requests: newRequestMirror(s.Daemon, s.options.node, s.wake), past: newPastHolders(s.Daemon),
 		announced: newAnnouncedMetric(s.Registry, s.options.node, "layer2"), held: map[netip.Addr]holding{}, groups: map[kube.Key]*eligibility.AddressGroup{},
 	}
-	l.watchers = kube.Watchers{l.keys.secret, s.writers.layer2.mirror, l.requests, l.recorded}
+	l.watchers = kube.Watchers{l.keys.secret, s.writers.layer2.mirror, l.requests, l.past.recorded, l.past.reported}
 	s.Live.Add(l.pulse.Err)
 	s.Live.Add(l.broken.Err)
 	return l
@@ -74,8 +74,8 @@ func newLayer2(s shared) *layer2Component {
 
 func (l *layer2Component) Update(u update) error {
 	synced, rekeyed := l.watchers.Synced(), l.keys.update()
-	l.recorded.Changes()
 	if l.announcer == nil {
+		l.past.update()
 		addr, err := l.gossipAddress()
 		if l.waiting = errors.Join(err, l.keys.err); !synced {
 			l.waiting = cmp.Or(l.watchers.Err(), errListing)
@@ -168,7 +168,8 @@ func (l *layer2Component) start(gossip netip.Addr, healthy bool) (err error) {
 		everything.services[key] = true
 	}
 	l.apply(everything)
-	holders, heldSince := l.lastHolders()
+	holders, heldSince := l.past.resolve(&l.cluster.sharing, l.options.node)
+	l.past.close()
 	l.passRequests(heldSince)
 	for addr, holder := range holders {
 		l.announcer.Remember(addr, holder)
@@ -273,7 +274,7 @@ func (l *layer2Component) collect() error {
 	}
 	for _, w := range events.Wins {
 		// When the last holder releases an address just after a move, that is no conflict.
-		if h, held := l.held[w.Address]; held && (h.move == nil || h.move.From != w.Rival || now.Sub(h.move.Time) > evictionDelay) {
+		if h, held := l.held[w.Address]; held && (h.move == nil || h.move.From != w.Rival || now.Sub(h.move.Time) > releaseTime) {
 			l.held[w.Address] = holding{h.move, &v1alpha1.Move{Time: now, From: w.Rival, To: l.options.node, Cause: v1alpha1.MovePartitionHealed}}
 			l.publishSharers(w.Address)
 		}

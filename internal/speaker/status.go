@@ -15,9 +15,8 @@ import (
 	"berthlb.io/berth/internal/kube"
 )
 
-// statusWriter keeps this node's status objects of one kind. If the kind is
-// exclusive, it deletes other nodes' for the Services that this one announces.
-// It belongs to the event loop, and leaves the requests to the outbox.
+// statusWriter keeps this node's status objects of one kind. After a takeover it also deletes
+// the last holder's. It belongs to the event loop, and leaves the requests to the outbox.
 type statusWriter struct {
 	kind   statusKind
 	node   string
@@ -120,15 +119,13 @@ func (w *statusWriter) reconcile() {
 }
 
 func (w *statusWriter) reconcileService(service kube.Key, now time.Time) {
-	s, c, name := situation{absent: w.absent, now: now}, w.desired[service], w.objectName(service)
+	s, c, name := situation{absent: w.absent, now: now}, w.desired[service], w.objectName(service, w.node)
 	if c != nil {
 		s.announcement, s.progress = c.announcement, c.progress
 	}
 	for _, o := range w.objects[service] {
 		if o.node == w.node || o.name == name {
 			s.own = append(s.own, o)
-		} else if w.kind.exclusive {
-			s.others = append(s.others, o)
 		}
 	}
 	steps, next, sendEvent := s.plan()
@@ -161,6 +158,8 @@ func (w *statusWriter) write(service kube.Key, name string, c *desired, s step) 
 	write, o := kube.Write{SeenIn: w.mirror, Delay: s.delay}, s.object
 	if o != nil {
 		name = o.name
+	} else if s.action == evict {
+		name = w.objectName(service, c.move.From)
 	}
 	write.Target = kube.Target{What: w.kind.what(s.action), Key: kube.Key{Namespace: service.Namespace, Name: name}}
 	if c != nil {
@@ -180,16 +179,20 @@ func (w *statusWriter) write(service kube.Key, name string, c *desired, s step) 
 			announcer := v1beta1.Announcer{Node: w.node, ServiceName: service.Name, ServiceNamespace: service.Namespace}
 			return w.kind.update(ctx, metav1.ObjectMeta{Name: name, ResourceVersion: o.version}, announcer, details)
 		}
-	case withdraw, evict:
+	case withdraw:
 		write.Change = kube.DigestOf(o.uid)
 		write.Send = func(ctx context.Context) error { return w.kind.remove(ctx, name, o.uid) }
+	case evict:
+		write.SeenIn = nil // The mirror has only this node's objects.
+		write.Send = func(ctx context.Context) error { return w.kind.remove(ctx, name, "") }
 	}
 	return write
 }
 
-// objectName is the same in each try, so that a lost answer makes no second object.
-func (w *statusWriter) objectName(service kube.Key) string {
-	sum := sha256.Sum256([]byte(service.String() + "/" + w.node))
+// objectName is the same in each try, so that a lost answer makes no second object. It also
+// lets a node delete another's object without having seen it.
+func (w *statusWriter) objectName(service kube.Key, node string) string {
+	sum := sha256.Sum256([]byte(service.String() + "/" + node))
 	return fmt.Sprintf("%s-%x", w.kind.prefix, sum[:8])
 }
 

@@ -19,8 +19,6 @@ import (
 // statusKind is what differs between ServiceL2Status and ServiceBGPStatus.
 type statusKind struct {
 	name, prefix, protocol string
-	// exclusive says that one node at a time announces a Service.
-	exclusive bool
 
 	newMirror func(kube.Signal) *kube.Mirror[status]
 	// create makes an object with no status yet.
@@ -65,19 +63,19 @@ func newStatus(o metav1.ObjectMeta, a v1beta1.Announcer, details []string) *stat
 	}
 }
 
-func layer2Statuses(d *daemon.Daemon) statusKind {
-	resource := kube.ServiceL2Statuses.In(d.Client, d.Namespace)
+func layer2Status(o *v1beta1.ServiceL2Status) *status {
+	var links []string
+	for _, i := range o.Status.Interfaces {
+		links = append(links, i.Name)
+	}
+	return newStatus(o.ObjectMeta, o.Status.Announcer, links)
+}
+
+func layer2Statuses(d *daemon.Daemon, node string) statusKind {
+	resource := kube.ServiceL2Statuses.In(d.Client, d.Namespace).Labelled(ofNode(node))
 	return statusKind{
-		name: "ServiceL2Status", prefix: "l2", protocol: "layer2", exclusive: true, remove: resource.Delete,
-		newMirror: func(wake kube.Signal) *kube.Mirror[status] {
-			return kube.NewMirror(resource, wake, func(o *v1beta1.ServiceL2Status) *status {
-				var links []string
-				for _, i := range o.Status.Interfaces {
-					links = append(links, i.Name)
-				}
-				return newStatus(o.ObjectMeta, o.Status.Announcer, links)
-			})
-		},
+		name: "ServiceL2Status", prefix: "l2", protocol: "layer2", remove: resource.Delete,
+		newMirror: func(wake kube.Signal) *kube.Mirror[status] { return kube.NewMirror(resource, wake, layer2Status) },
 		create: func(ctx context.Context, meta metav1.ObjectMeta) error {
 			return resource.Create(ctx, &v1beta1.ServiceL2Status{ObjectMeta: meta})
 		},
@@ -91,12 +89,8 @@ func layer2Statuses(d *daemon.Daemon) statusKind {
 	}
 }
 
-// bgpStatuses watches only one node's objects, since every node has one for each Service.
 func bgpStatuses(d *daemon.Daemon, node string) statusKind {
-	resource := kube.ServiceBGPStatuses.In(d.Client, d.Namespace).Labelled("!" + v1beta1.LabelNode)
-	if fitsLabel(node) {
-		resource = resource.Labelled(v1beta1.LabelNode + "=" + node)
-	}
+	resource := kube.ServiceBGPStatuses.In(d.Client, d.Namespace).Labelled(ofNode(node))
 	return statusKind{
 		name: "ServiceBGPStatus", prefix: "bgp", protocol: "bgp", remove: resource.Delete,
 		newMirror: func(wake kube.Signal) *kube.Mirror[status] {
@@ -111,6 +105,15 @@ func bgpStatuses(d *daemon.Daemon, node string) statusKind {
 			return resource.UpdateStatus(ctx, &v1beta1.ServiceBGPStatus{ObjectMeta: meta, Status: v1beta1.BGPAnnouncement{Announcer: a, Peers: peers}})
 		},
 	}
+}
+
+// ofNode returns the label selector for a node's objects. If each speaker watched them all, the
+// API server would send every write to every node.
+func ofNode(node string) string {
+	if !fitsLabel(node) {
+		return "!" + v1beta1.LabelNode
+	}
+	return v1beta1.LabelNode + "=" + node
 }
 
 // fitsLabel is false for a node whose name is longer than a label's value can be.

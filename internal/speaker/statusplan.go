@@ -10,10 +10,8 @@ import (
 )
 
 const (
-	// evictionDelay is how long another node's status is left alone if it appears
-	// after this node's. That node deletes it itself once it has released the address. The
-	// delay also slows down two nodes that cannot hear each other, and delete each other's.
-	evictionDelay = 10 * time.Second
+	// releaseTime is how long a last holder that is alive may take to release an address, and to delete its status.
+	releaseTime = 10 * time.Second
 	// takeoverDelay is how long the last holder's status waits for this node's.
 	// Deleting it first would show the Service as unannounced in between.
 	takeoverDelay = 3 * time.Second
@@ -62,14 +60,14 @@ const (
 	// correct and withdraw update and delete what this node has reported.
 	correct
 	withdraw
-	// evict deletes another node's object.
+	// evict deletes the last holder's object. The controller deletes any other that is left beside this node's.
 	evict
 )
 
 // step is the next write to one object. None depends on the success of another.
 type step struct {
 	action action
-	// object is nil for create.
+	// object is nil for create and evict.
 	object *status
 	delay  time.Duration
 	// move is the text of the move that a new object records.
@@ -83,8 +81,8 @@ type situation struct {
 	// announcement is nil unless this node announces the Service.
 	*announcement
 	progress
-	// own is this node's objects, and others is the objects of other nodes that it must delete.
-	own, others []*status
+	// own is this node's objects.
+	own []*status
 	// absent says that the kind has no CRD.
 	absent bool
 	now    time.Time
@@ -111,7 +109,7 @@ func (s situation) plan() (steps []step, next progress, sendEvent bool) {
 	case s.absent:
 		shown = true
 	case own == nil:
-		steps = append(steps, step{action: create, move: move, deferrable: move == "" && len(s.others) == 0 && !s.awaited})
+		steps = append(steps, step{action: create, move: move, deferrable: move == "" && !s.awaited})
 	case move != "" && move != own.move:
 		// The object is from an earlier time as holder, so its creation time is wrong.
 		steps = append(steps, step{action: withdraw, object: own})
@@ -122,12 +120,12 @@ func (s situation) plan() (steps []step, next progress, sendEvent bool) {
 	default:
 		shown = true
 	}
-	for _, o := range s.others {
-		steps = append(steps, step{action: evict, object: o, delay: s.delayToEvict(shown)})
+	if delay, due := s.eviction(shown); due {
+		steps = append(steps, step{action: evict, delay: delay})
 	}
 
 	// An object that was there already means a restart, which needs no Event.
-	s.eventDue = s.eventDue || s.fresh && (own == nil || !own.written || len(s.others) > 0)
+	s.eventDue = s.eventDue || s.fresh && (own == nil || !own.written)
 	if shown {
 		return steps, progress{displaced: s.displaced && move == ""}, s.eventDue
 	}
@@ -147,13 +145,15 @@ func (s situation) newMove() string {
 	return ""
 }
 
-// delayToEvict returns how long to wait before deleting another node's object.
-func (s situation) delayToEvict(shown bool) time.Duration {
+// eviction reports whether to delete the last holder's object, and how long to wait first.
+func (s situation) eviction(shown bool) (delay time.Duration, due bool) {
 	switch {
-	case !s.fresh || s.handedOver():
-		return evictionDelay
+	case !s.fresh || s.move == nil || s.absent:
+		return 0, false
+	case s.handedOver():
+		return releaseTime, !shown
 	case !shown:
-		return takeoverDelay
+		return takeoverDelay, true
 	}
-	return 0
+	return 0, true
 }

@@ -41,7 +41,6 @@ func TestPlan(t *testing.T) {
 		empty     = []*status{{name: "a"}}
 		written   = []*status{{name: "a", written: true}}
 		twice     = []*status{written[0], {name: "a2", written: true}}
-		rival     = []*status{{name: "b", written: true}}
 		recording = func(m *v1alpha1.Move) []*status { return []*status{{name: "a", written: true, move: m.String()}} }
 
 		fresh, eventDue, displaced = progress{fresh: true}, progress{fresh: true, eventDue: true}, progress{displaced: true}
@@ -60,13 +59,13 @@ func TestPlan(t *testing.T) {
 		"no CRD":                   {situation{announcement: plain, progress: fresh, absent: true}, "", progress{}, true},
 		"other links":              {situation{announcement: &announcement{details: []string{"eth1"}}, own: written}, "correct a", progress{}, false},
 		"a duplicate":              {situation{announcement: plain, own: twice}, "withdraw a2", progress{}, false},
-		"released":                 {situation{own: twice, others: rival}, "withdraw a, withdraw a2", progress{}, false},
-		"a takeover":               {situation{announcement: taken, progress: fresh, others: rival}, "create HolderDead, evict b after 3s", eventDue, false},
-		"the end of a takeover":    {situation{announcement: taken, progress: eventDue, own: recording(taken.move), others: rival}, "evict b", progress{}, true},
-		"a takeover of no record":  {situation{announcement: plain, progress: fresh, others: rival}, "create, evict b after 3s", eventDue, false},
-		"a handover":               {situation{announcement: given, progress: fresh, others: rival}, "create Drained, evict b after 10s", eventDue, false},
-		"an earlier time's object": {situation{announcement: taken, progress: fresh, own: written}, "withdraw a", fresh, false},
-		"a rival appears":          {situation{announcement: plain, own: written, others: rival}, "evict b after 10s", progress{}, false},
+		"released":                 {situation{own: twice}, "withdraw a, withdraw a2", progress{}, false},
+		"a takeover":               {situation{announcement: taken, progress: fresh}, "create HolderDead, evict after 3s", eventDue, false},
+		"the end of a takeover":    {situation{announcement: taken, progress: eventDue, own: recording(taken.move)}, "evict", progress{}, true},
+		"a handover":               {situation{announcement: given, progress: fresh}, "create Drained, evict after 10s", eventDue, false},
+		"an earlier time's object": {situation{announcement: taken, progress: fresh, own: written}, "withdraw a, evict after 3s", fresh, false},
+		"the end of a handover":    {situation{announcement: given, progress: eventDue, own: recording(given.move)}, "", progress{}, true},
+		"after a takeover":         {situation{announcement: taken, own: recording(taken.move)}, "", progress{}, false},
 		"deleted by another":       {situation{announcement: taken}, "create when idle", displaced, false},
 		"and made again":           {situation{announcement: taken, progress: displaced, own: written}, "", displaced, false},
 		"a win that the API saw":   {situation{announcement: won, progress: displaced, own: written}, "withdraw a", displaced, false},

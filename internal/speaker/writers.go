@@ -34,7 +34,7 @@ func newWriters(d *daemon.Daemon, node string, turn kube.Signal) *writers {
 	outbox, wake := kube.NewOutbox(d.Client, "metallb-speaker", node), kube.NewSignal()
 	w := &writers{
 		client: d.Client, outbox: outbox, wake: wake,
-		layer2: newStatusWriter(layer2Statuses(d), node, outbox, wake),
+		layer2: newStatusWriter(layer2Statuses(d, node), node, outbox, wake),
 		bgp:    newStatusWriter(bgpStatuses(d, node), node, outbox, wake),
 		report: newReportWriter(d, node, outbox, turn),
 	}

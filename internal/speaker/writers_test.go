@@ -80,10 +80,13 @@ func (r *rig) expect(resource, methods string) {
 func (r *rig) expectHolders(service kube.Key, nodes ...string) {
 	r.t.Helper()
 	var got []string
-	for _, o := range r.layer2.objects[service] {
-		if o.written {
-			got = append(got, o.node)
+	_, err := kube.ServiceL2Statuses.In(r.client, "berth").Each(r.t.Context(), func(o *v1beta1.ServiceL2Status) {
+		if s := layer2Status(o); s.written && s.service == service {
+			got = append(got, s.node)
 		}
+	})
+	if err != nil {
+		r.t.Fatal(err)
 	}
 	if !slices.Equal(got, nodes) {
 		r.t.Errorf("%s is reported by %q, want %q", service, got, nodes)
@@ -93,7 +96,7 @@ func (r *rig) expectHolders(service kube.Key, nodes ...string) {
 // heldBy stores another node's report.
 func (r *rig) heldBy(node string, service kube.Key) {
 	err := kube.ServiceL2Statuses.In(r.client, "berth").Create(r.t.Context(), &v1beta1.ServiceL2Status{
-		ObjectMeta: metav1.ObjectMeta{Name: node + "-" + service.Name},
+		ObjectMeta: metav1.ObjectMeta{Name: r.layer2.objectName(service, node), Labels: map[string]string{v1beta1.LabelNode: node}},
 		Status:     v1beta1.L2Announcement{Announcer: v1beta1.Announcer{Node: node, ServiceNamespace: service.Namespace, ServiceName: service.Name}},
 	})
 	if err != nil {
@@ -116,6 +119,17 @@ func TestATakeoverCostsThreeWritesAndAnEvent(t *testing.T) {
 		r.run(time.Minute)
 		r.expect(l2, "POST PUT DELETE")
 		r.expect("events", "POST")
+	})
+}
+
+func TestASpeakerReadsNoOtherNodesReports(t *testing.T) {
+	withWriters(t, func(r *rig) {
+		r.heldBy("b", web)
+		r.layer2.set(ssh, &announcement{})
+		r.run(time.Second)
+		if n := r.layer2.mirror.Len(); n != 1 {
+			r.t.Errorf("it has %d reports, want only its own", n)
+		}
 	})
 }
 
