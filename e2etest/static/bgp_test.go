@@ -47,6 +47,8 @@ func TestUnderBGPTheLastNodeKeepsItsRoute(t *testing.T) {
 	a.server.Close()
 	routed("b1")
 	s.awaitKernels(far.Addr(), "b")
+	// Of two nodes that fail in the same moment, either may end as the last resort.
+	s.Eventually("a to find that b serves", func() error { return labtest.Mentions(a.speaker.Logs(), "leaving the addresses") })
 
 	b.server.Close()
 	s.Eventually("b to be the last resort", func() error { return labtest.Mentions(b.speaker.Logs(), "since no other") })

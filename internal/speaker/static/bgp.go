@@ -56,6 +56,9 @@ func (b *bgpComponent) Update(in input) error {
 	if stance == lastResort && !b.warned {
 		level.Warn(b.logger).Log("msg", "sending backup routes although this node fails its health check, since no other answers at the address")
 	}
+	if stance == withdrawn && b.stance != withdrawn {
+		level.Info(b.logger).Log("msg", "leaving the addresses to the other nodes")
+	}
 	b.warned = stance == lastResort || stance == asking && b.warned
 	svc := service(in.Addresses)
 	b.applied, b.stance, b.addrs = in, stance, nil
