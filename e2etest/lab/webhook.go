@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -101,11 +100,17 @@ func (w *Webhook) register(ctx context.Context, url string) error {
 	if err != nil {
 		return err
 	}
+	return w.awaitCalls(ctx, true)
+}
+
+// awaitCalls waits until the API server calls the webhook, or until it does not.
+func (w *Webhook) awaitCalls(ctx context.Context, want bool) error {
 	return w.plane.await(ctx, func() error {
-		if err := w.plane.Admin.probeAdmission(ctx, metav1.NamespaceDefault); err != nil || w.probed.Load() {
+		w.probed.Store(false)
+		if err := w.plane.Admin.probeAdmission(ctx, metav1.NamespaceDefault); err != nil || w.probed.Load() == want {
 			return err
 		}
-		return errors.New("the API server does not call it")
+		return fmt.Errorf("the API server calls the webhook: %v, want %v", !want, want)
 	})
 }
 
@@ -160,13 +165,7 @@ func (w *Webhook) Close(ctx context.Context) error {
 	if err := w.plane.Admin.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(ctx, w.name, metav1.DeleteOptions{}); err != nil {
 		return err
 	}
-	return w.plane.await(ctx, func() error {
-		w.probed.Store(false)
-		if err := w.plane.Admin.probeAdmission(ctx, metav1.NamespaceDefault); err != nil || !w.probed.Load() {
-			return err
-		}
-		return errors.New("the API server still calls it")
-	})
+	return w.awaitCalls(ctx, false)
 }
 
 // probeResource is one that nothing else in the lab writes.

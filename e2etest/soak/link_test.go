@@ -53,12 +53,13 @@ func (w *world) dieBehindSwitch() fault {
 func (w *world) stallBehindSwitch() fault {
 	n, stop := pick(w, w.nodes...), w.answerFromTable()
 	w.did("stall behind an answering switch", "%s", n.Name)
-	back := w.absence(n)
 	w.Must(n.Speaker.Freeze())
+	// Another fault's mend may take longer than the grace.
+	thaw := sync.OnceValue(n.Speaker.Thaw)
+	time.AfterFunc(graceToReturn, func() { _ = thaw() }) // The mend gets the error.
 	w.Eventually("the other speakers to stand in", w.checkHolders)
 	return fault{churning, func() {
-		w.Must(n.Speaker.Thaw())
-		back()
+		w.Must(thaw())
 		stop()
 	}}
 }

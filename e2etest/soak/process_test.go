@@ -4,6 +4,7 @@ package soak
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,13 +33,14 @@ func (w *world) end(what string, processes ...*lab.Process) (start func()) {
 }
 
 func (w *world) restartSpeakers() fault {
+	nodes := slices.Clone(w.mortal())
+	w.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	nodes = nodes[:1+w.IntN(len(nodes))]
 	var speakers []*lab.Process
-	var absent []*lab.Node
-	nodes := w.mortal()
-	for _, i := range w.Perm(len(nodes))[:1+w.IntN(len(nodes))] {
-		speakers, absent = append(speakers, nodes[i].Speaker), append(absent, nodes[i])
+	for _, n := range nodes {
+		speakers = append(speakers, n.Speaker)
 	}
-	back, start := w.absence(absent...), w.end("speaker", speakers...)
+	began, start := time.Now(), w.end("speaker", speakers...)
 	w.losingReleases = w.losingReleases || len(speakers) >= releasers
 	if len(speakers) == len(w.nodes) {
 		w.did("cold start of all speakers", "")
@@ -48,27 +50,19 @@ func (w *world) restartSpeakers() fault {
 	}
 	return fault{churning, func() {
 		start()
-		back()
-		w.unanswered = false
-	}}
-}
-
-// graceToReturn is how long addresses wait for an absent speaker, less the time that one takes to start.
-const graceToReturn = 25 * time.Second
-
-// absence returns what to call when the nodes' speakers run again. Another fault's mend comes first,
-// and a busy machine may take longer than the grace to start the API server.
-func (w *world) absence(nodes ...*lab.Node) (back func()) {
-	began := time.Now()
-	return func() {
+		// A speaker cannot return before the API server does, and a busy machine may take longer than the grace to start that.
 		if time.Since(began) > graceToReturn {
 			w.did("absence beyond the grace", "")
 			for _, n := range nodes {
 				w.mayLeave(n)
 			}
 		}
-	}
+		w.unanswered = false
+	}}
 }
+
+// graceToReturn is how long addresses wait for an absent speaker, less the time that one takes to start.
+const graceToReturn = 25 * time.Second
 
 // leader returns the controller that holds the Lease.
 func (w *world) leader() (leader *lab.Process) {
