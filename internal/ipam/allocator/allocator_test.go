@@ -140,6 +140,19 @@ func TestPoolEditsDoNotMoveAServiceThatRequestsItsPool(t *testing.T) {
 	w.gets("web", "10.0.0.2", release("10.0.0.2"))
 }
 
+func TestAReservedAddressThatLeavesTheRequestedPoolIsReported(t *testing.T) {
+	w := newWorld(t)
+	w.pool("p", "10.0.0.0/30")
+	w.gets("web", "10.0.0.0", fromPool("p"))
+	w.policy("r", "ipAddressPools: [q], reservations: [{address: 10.0.0.0, namespace: default, name: web}]")
+	w.pool("p", "10.0.0.2/31")
+	w.pool("q", "10.0.0.0/31", "serviceAllocation: {namespaces: [red]}")
+	w.wait(time.Minute)
+	w.expect("web", "10.0.0.0", allocator.AddressNotInPool, `pool "q"`, `requested pool "p"`)
+	w.define(config.KindPool, "p", "")
+	w.expect("web", "10.0.0.0", allocator.PoolNotFound)
+}
+
 func TestReleaseEndsASharingConflict(t *testing.T) {
 	w := newWorld(t)
 	w.pool("p", "10.0.0.0/30")

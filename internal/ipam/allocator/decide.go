@@ -163,10 +163,10 @@ func (a *Allocator) restore(e *entry) {
 	}
 }
 
-// leftRequestedPool describes an address that has passed from the requested pool to another.
+// leftRequestedPool describes an address that has passed from the requested pool to another, and is no orphan there.
 func (t *trial) leftRequestedPool() *condition {
 	for _, addr := range t.addrs {
-		if p := t.ledger.slots[addr].pool; t.requested != nil && p != nil && p != t.requested && t.admittedBy(p.Pool) {
+		if p := t.policy.admittingPool(t.entry, addr); t.requested != nil && p != nil && p != t.requested {
 			return conditionf(AddressNotInPool, "%s is in pool %s, not in the requested pool %s; change the request, or move the Service with the annotation %s=%[1]s",
 				addr, config.Quote(p.Name), config.Quote(t.requested.Name), v1alpha1.AnnotationRelease)
 		}

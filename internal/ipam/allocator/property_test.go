@@ -247,10 +247,11 @@ func (m *machine) checkDecisions() {
 		}
 		for _, addr := range after {
 			// This covers duplicates, port clashes and other namespaces' addresses.
-			if !slices.Contains(before, addr) && (!n.mayHave(svc, addr) || !n.isOffered(svc, addr)) && !m.mayGoBack(n, svc, addr, before) {
-				m.Fatalf("%s was given %s, which it may not have", k, addr)
-			}
 			if !slices.Contains(before, addr) {
+				allowed := n.mayHave(svc, addr) || m.beforeLeaving(n, addr).mayHave(svc, addr)
+				if (!allowed || !n.isOffered(svc, addr)) && !m.mayGoBack(n, svc, addr, before) {
+					m.Fatalf("%s was given %s, which it may not have", k, addr)
+				}
 				m.checkJoining(n, svc, addr)
 				m.worked[holding{svc.UID, addr}] = recordedAsWorking(svc, addr)
 			}
@@ -292,6 +293,18 @@ func (m *machine) checkDecisions() {
 	m.checkDelegation(n)
 	m.checkEdits()
 	m.decided = n.held
+}
+
+// beforeLeaving returns n with addr still held by those that have lost it in this Settle. A Service may
+// have joined them first, and a holder's own spec.externalIPs keeps no sharer out.
+func (m *machine) beforeLeaving(n naive, addr netip.Addr) naive {
+	held := maps.Clone(n.held)
+	for k, svc := range m.services {
+		if m.uids[k] == svc.UID && slices.Contains(m.decided[k], addr) {
+			held[k] = []netip.Addr{addr}
+		}
+	}
+	return naive{m.world, held}
 }
 
 // mayGoBack reports whether a Service left addr for a requested pool, must pass over what it got there, and
