@@ -18,7 +18,21 @@ import (
 	"berthlb.io/berth/internal/kube/service"
 )
 
-type keys map[service.Key]struct{}
+// marks is a set of Services that keeps the order in which they were added. Their statuses are
+// then written in that order. Judging them so also spares the processor's cache, as a map's order would not.
+type marks struct {
+	order []service.Key
+	has   map[service.Key]bool
+}
+
+func (m *marks) add(key service.Key) {
+	if m.has == nil {
+		m.has = map[service.Key]bool{}
+	}
+	if !m.has[key] {
+		m.order, m.has[key] = append(m.order, key), true
+	}
+}
 
 // Tracker is told what exists, and keeps note of the Services whose Verdict may
 // have changed. It is not safe for concurrent use.
@@ -37,7 +51,7 @@ type Tracker struct {
 	// an address that none does.
 	byPool map[*config.Pool]map[netip.Addr]struct{}
 	// stale is the Services whose own Verdict may have changed, and regrouped those whose sharers' may too.
-	stale, regrouped keys
+	stale, regrouped marks
 	// groups has what the Verdicts of sharers have in common. Any change empties it.
 	groups map[service.Key]*group
 
@@ -68,8 +82,6 @@ func NewTracker() *Tracker {
 		services:   map[service.Key]*service.Service{},
 		announcers: map[service.Key][]*Announcer{},
 		byPool:     map[*config.Pool]map[netip.Addr]struct{}{},
-		stale:      keys{},
-		regrouped:  keys{},
 		withheld:   map[netip.Addr]withholding{},
 		liveness:   map[string]liveness{},
 		dependsOn:  map[service.Key][]string{},
@@ -78,16 +90,17 @@ func NewTracker() *Tracker {
 
 // Stale returns the Services whose Verdict may have changed since the last call.
 func (t *Tracker) Stale() []service.Key {
-	for key := range t.regrouped {
+	for _, key := range t.regrouped.order {
+		if !t.regrouped.has[key] {
+			continue // It is in the group of an earlier one.
+		}
 		for _, member := range t.sharing.Group(key) {
-			delete(t.regrouped, member)
-			t.stale[member] = struct{}{}
+			delete(t.regrouped.has, member)
+			t.stale.add(member)
 		}
 	}
-	stale := slices.DeleteFunc(slices.Collect(maps.Keys(t.stale)), func(key service.Key) bool { return t.services[key] == nil })
-	if len(t.stale) > 0 {
-		t.stale, t.regrouped = keys{}, keys{}
-	}
+	stale := slices.DeleteFunc(t.stale.order, func(key service.Key) bool { return t.services[key] == nil })
+	t.stale, t.regrouped = marks{}, marks{}
 	return stale
 }
 
@@ -95,7 +108,7 @@ func (t *Tracker) Stale() []service.Key {
 func (t *Tracker) touch(key service.Key) {
 	t.groups = nil
 	if t.services[key] != nil {
-		t.regrouped[key] = struct{}{}
+		t.regrouped.add(key)
 	}
 }
 
@@ -190,7 +203,7 @@ func (t *Tracker) SetAnnouncer(before, now *Announcer) {
 	if before != nil {
 		key := before.Service
 		t.announcers[key] = slices.DeleteFunc(t.announcers[key], func(a *Announcer) bool { return a == before })
-		t.stale[key] = struct{}{}
+		t.stale.add(key)
 		if len(t.announcers[key]) == 0 {
 			delete(t.announcers, key)
 		}
@@ -198,7 +211,7 @@ func (t *Tracker) SetAnnouncer(before, now *Announcer) {
 	}
 	if now != nil {
 		t.announcers[now.Service] = append(t.announcers[now.Service], now)
-		t.stale[now.Service] = struct{}{}
+		t.stale.add(now.Service)
 		t.weighWithheld(t.sharing.Addresses(now.Service)...)
 	}
 }
@@ -220,7 +233,7 @@ func (t *Tracker) SetNodes(nodes []*eligibility.Node, reports map[string]v1alpha
 func (t *Tracker) touchNodes(changed func(node string) bool) {
 	for key, dependsOn := range t.dependsOn {
 		if len(dependsOn) == 0 || slices.ContainsFunc(dependsOn, changed) {
-			t.stale[key] = struct{}{}
+			t.stale.add(key)
 		}
 	}
 }
