@@ -63,9 +63,11 @@ func (h *hosting) update(u update, report *failover.Report, now time.Time) (chan
 	}
 	if report != h.report || h.cluster.model != h.model {
 		changed = h.report == nil || !slices.EqualFunc(report.Links, h.report.Links, func(a, b protocol.Link) bool { return a.ID == b.ID && slices.Equal(a.Prefixes, b.Prefixes) })
+		if changed || h.cluster.model != h.model {
+			h.plane.Host.SetPooled(pooled(h.cluster.model, report.Links))
+		}
 		h.model, h.report, h.syncAt = h.cluster.model, report, now
 		h.wants = h.wantedGateways()
-		h.plane.Host.SetPooled(h.pooled())
 	}
 	if h.heard.Swap(false) || !now.Before(h.syncAt) {
 		h.syncAt = now.Add(gatewayTick)
@@ -95,16 +97,16 @@ func (h *hosting) setNode(report *failover.Report) {
 }
 
 // pooled returns the ranges of all pools, since any may be advertised next. A lease or a new prefix may lie anywhere on the node's subnets.
-func (h *hosting) pooled() (prefixes []netip.Prefix) {
+func pooled(model *config.Model, links []protocol.Link) (prefixes []netip.Prefix) {
 	fromNetwork := false
-	for _, pool := range h.model.Announcers {
+	for _, pool := range model.Announcers {
 		fromNetwork = fromNetwork || pool.FromNetwork()
 		for _, r := range pool.Ranges {
 			prefixes = append(prefixes, r.Prefixes()...)
 		}
 	}
 	if fromNetwork {
-		for _, l := range h.report.Links {
+		for _, l := range links {
 			prefixes = append(prefixes, l.Prefixes...)
 		}
 	}
