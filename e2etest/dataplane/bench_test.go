@@ -200,17 +200,19 @@ func median[T float64 | time.Duration](values []T) T {
 // compareThroughput takes turns between the holder and another node, so that both see the same load.
 func (n *net) compareThroughput(addresses int, steering bool) {
 	for direction, target := range map[byte]float64{'D': 0.9, 'U': 0.7} {
-		var direct, steered []float64
-		for range 15 {
+		var direct, steered, ratios []float64
+		for i := range 15 {
 			if direct = append(direct, n.throughput(n.a, direction)); steering {
 				steered = append(steered, n.throughput(n.b, direction))
+				ratios = append(ratios, steered[i]/direct[i])
 			}
 		}
 		way := map[byte]string{'D': "towards the client", 'U': "from the client"}[direction]
 		if n.T.Logf("%d addresses, %s: direct %.1f Gbit/s", addresses, way, median(direct)); !steering {
 			continue
 		}
-		ratio := median(steered) / median(direct)
+		// The machine's speed drifts, so each steered run is compared with the direct one before it.
+		ratio := median(ratios)
 		if n.T.Logf("%d addresses, %s: steered %.1f Gbit/s, or %.0f%%", addresses, way, median(steered), 100*ratio); ratio < target {
 			n.T.Errorf("the target is %.0f%%", 100*target)
 		}
