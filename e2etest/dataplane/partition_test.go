@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/vishvananda/netlink"
+
 	"berthlb.io/berth/e2etest/lab"
 	"berthlb.io/berth/e2etest/lab/labtest"
 )
@@ -70,6 +72,22 @@ func (n *net) strayTo(island []*lab.Node) {
 		})
 	}
 	awaitTimer(false)
+}
+
+// Only a packet's TTL shows that it was steered, and a client may send the same TTL.
+func TestANodesOwnAddressInAPoolIsNotSteered(t *testing.T) {
+	n := onLayer2(t, steer)
+	own := n.c.Link().IPv4
+	n.Apply(object("IPAddressPool", "around", "autoAssign: false, addresses: ["+own.String()+"/32]"))
+	n.Eventually("node-c to know the pool", func() error {
+		return labtest.Mentions(n.Run(n.c.Host, "nft", "list set ip berth pooled"), own.String())
+	})
+	n.Must(n.client.Sysctl("net/ipv4/ip_default_ttl=32"))
+	f, err := n.dial("tcp", own, []byte{0}, labtest.Patience)
+	n.Must(err)
+	n.Must(n.c.Do(func() error { return netlink.ConntrackTableFlush(netlink.ConntrackTable) }))
+	_, err = f.ask([]byte{0}, labtest.Patience)
+	n.Must(err)
 }
 
 // The other nodes steer to a node whether or not it has read the Service.
