@@ -3419,7 +3419,7 @@ rules:
   - apiGroups: [metallb.io]
     resources: [configurationstates/status]
     verbs: [update]
-  # To clear up after nodes that have gone.
+  # To delete the reports that a speaker has left behind.
   - apiGroups: [metallb.io]
     resources: [servicel2statuses, servicebgpstatuses]
     verbs: [delete]

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,8 @@ const sweepDelay = 10 * time.Second
 // another holder's has superseded, because a dead speaker cannot delete its own.
 type garbageCollector struct{ *shared }
 
-func (g garbageCollector) collect(c changes) {
+// collect takes the Services that have changed or have been judged again, as they are when a report or a heartbeat changes.
+func (g garbageCollector) collect(c changes, services iter.Seq[kube.Key]) {
 	for _, r := range c.requests {
 		g.sweepRequest(r.Key, r.New)
 	}
@@ -39,13 +41,12 @@ func (g garbageCollector) collect(c changes) {
 		g.sweepHeartbeat(h.Key, h.New)
 	}
 	for _, a := range c.announcers {
-		changed := cmp.Or(a.New, a.Old)
-		if g.sweepAnnouncer(changed, a.New != nil); !changed.BGP {
-			g.sweepService(changed.Service)
-		}
+		g.sweepAnnouncer(cmp.Or(a.New, a.Old), a.New != nil)
 	}
-	for _, s := range c.services {
-		g.sweepService(s.Key)
+	for key := range services {
+		for _, a := range g.tracker.Announcers(key) {
+			g.sweepAnnouncer(a, true)
+		}
 	}
 	// On layer 2, the next holder's report supersedes that of a deleted node. Under BGP none does.
 	if slices.ContainsFunc(c.nodes, func(n kube.Change[eligibility.Node]) bool { return n.Old == nil || n.New == nil }) {
@@ -81,12 +82,6 @@ func (g garbageCollector) sweepState(state kube.Key) {
 	deleteIf(g, gone, kube.ConfigurationStates, g.view.states, "ConfigurationState", state)
 }
 
-func (g garbageCollector) sweepService(key kube.Key) {
-	for _, a := range g.tracker.Announcers(key) {
-		g.sweepAnnouncer(a, true)
-	}
-}
-
 func (g garbageCollector) sweepAnnouncer(a *status.Announcer, exists bool) {
 	key, o := kube.Key{Namespace: g.Namespace, Name: a.Name}, g.view.services.Get(a.Service)
 	unserved := o == nil || o.Service == nil
@@ -95,8 +90,7 @@ func (g garbageCollector) sweepAnnouncer(a *status.Announcer, exists bool) {
 		deleteIf(g, exists && (unserved || nodeGone), kube.ServiceBGPStatuses, g.view.advertisers, "ServiceBGPStatus", key)
 	} else {
 		// If two nodes that cannot hear each other both hold the address, each writes its report again.
-		holder := g.tracker.Holder(a.Service)
-		deleteIf(g, exists && (unserved || holder != nil && holder != a), kube.ServiceL2Statuses, g.view.announcers, "ServiceL2Status", key)
+		deleteIf(g, exists && (unserved || g.tracker.Superseded(a)), kube.ServiceL2Statuses, g.view.announcers, "ServiceL2Status", key)
 	}
 }
 

@@ -3,6 +3,8 @@ package controller
 import (
 	"cmp"
 	"context"
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -79,8 +81,8 @@ func (s *serviceWriter) confirmed() bool {
 	return true
 }
 
-// sync queues the writes for the Services that have changed, or have a new decision or verdict.
-func (s *serviceWriter) sync(c changes, decided []kube.Key, now time.Time) {
+// sync queues the writes for the Services that have changed, or have a new decision or verdict. It returns those Services.
+func (s *serviceWriter) sync(c changes, decided []kube.Key, now time.Time) iter.Seq[kube.Key] {
 	var changed []kube.Key
 	for _, change := range c.services {
 		changed = append(changed, change.Key)
@@ -102,6 +104,7 @@ func (s *serviceWriter) sync(c changes, decided []kube.Key, now time.Time) {
 			s.queue(key, s.update(key, c.reportsListed, now), now)
 		}
 	}
+	return maps.Keys(synced)
 }
 
 // update returns the write that a Service needs, or nil.

@@ -108,7 +108,7 @@ func (t *term) turn(c changes) {
 
 	t.leases.sync(now)
 	t.config.store(c.config.Stored)
-	t.services.sync(c, decided, now)
+	synced := t.services.sync(c, decided, now)
 	// A report counts once the Service that was announced with the address has left it.
 	if t.feedWithheld(c) {
 		t.view.wake.Raise()
@@ -120,7 +120,7 @@ func (t *term) turn(c changes) {
 		t.reports.setSessions(t.tracker.Sessions(), now)
 	}
 	t.reports.sync(c.config.Touched, now)
-	t.garbage.collect(c)
+	t.garbage.collect(c, synced)
 	if c.secret && !t.settings.AllocateOnly {
 		t.speakers.ensureSecret()
 	}

@@ -72,7 +72,7 @@ type step struct {
 	delay  time.Duration
 	// move is the text of the move that a new object records.
 	move string
-	// deferrable says that it is a first report, so the API shows nothing wrong until it is made.
+	// deferrable says that it is a first report, which replaces none that this node knows of.
 	deferrable bool
 }
 

@@ -55,9 +55,18 @@ func (t *Tracker) Advertises(key service.Key, node string) bool {
 
 // Holder returns the report of the node that announces a Service on layer 2, or nil. During
 // a move, two nodes report. The newer report wins, unless its speaker's Lease has expired.
-func (t *Tracker) Holder(key service.Key) (latest *Announcer) {
+func (t *Tracker) Holder(key service.Key) *Announcer {
+	return t.latestOnLayer2(key, func(a *Announcer) bool { return a.Node != "" })
+}
+
+// Superseded reports whether another report on layer 2 goes before a, or will once it has a status.
+func (t *Tracker) Superseded(a *Announcer) bool {
+	return t.latestOnLayer2(a.Service, func(*Announcer) bool { return true }) != a
+}
+
+func (t *Tracker) latestOnLayer2(key service.Key, counts func(*Announcer) bool) (latest *Announcer) {
 	for _, a := range t.announcers[key] {
-		if !a.BGP && a.Node != "" && (latest == nil || t.supersedes(a, latest)) {
+		if !a.BGP && counts(a) && (latest == nil || t.supersedes(a, latest)) {
 			latest = a
 		}
 	}

@@ -1,6 +1,7 @@
 package takeover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"berthlb.io/berth/api/metallb/v1beta1"
 	"berthlb.io/berth/api/v1alpha1"
 	"berthlb.io/berth/internal/cli/migration"
 )
@@ -47,9 +49,14 @@ func (t *Takeover) silence(ctx context.Context) error {
 	if err != nil || len(all) == 0 {
 		return err
 	}
+	// It counts Services, because Berth's controller may delete a Service's second report meanwhile.
 	count := func() (int, error) {
 		found, err := t.list(ctx, layer2Statuses.in(t.Namespace), "")
-		return len(found), err
+		services := map[string]bool{}
+		for _, o := range found {
+			services[o.GetLabels()[v1beta1.LabelServiceNamespace]+"/"+cmp.Or(o.GetLabels()[v1beta1.LabelServiceName], o.GetName())] = true
+		}
+		return len(services), err
 	}
 	left, err := count()
 	if err == nil {
