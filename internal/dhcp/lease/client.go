@@ -32,6 +32,8 @@ type client struct {
 	outrun Record
 	// released says that this node has released a lease of an earlier object. That may have hit this one's.
 	released bool
+	// askedLast says that the last request which this node knows of is its own.
+	askedLast bool
 
 	attempt
 	// declineAt is when this node declines the address, and releaseAt when it releases the lease given up.
@@ -75,7 +77,7 @@ func (c *client) set(spec Spec) {
 	switch {
 	case spec.abandoned() && !old.abandoned():
 		// If the object does not explain why another node has sought a lease, that lease may be the next object's.
-		if c.givenUp, c.releaseAt = c.known, c.now.Add(spec.Turn); c.outrun.Addr.IsValid() && !old.Stored.supersedes(&c.outrun) {
+		if c.givenUp, c.releaseAt = c.known, c.now.Add(min(spec.Turn, releaseTurns*turnGap)); c.outrun.Addr.IsValid() && !old.Stored.supersedes(&c.outrun) {
 			c.givenUp = Record{}
 		}
 		c.outrun = Record{}

@@ -38,6 +38,9 @@ func (c *client) note(link string, m wire.Message, own bool) {
 	if m.Type == wire.Discover || m.Type == wire.Request {
 		c.questions = append(c.questions[max(0, len(c.questions)-maxQuestions+1):], q)
 	}
+	if m.Type == wire.Request {
+		c.askedLast = own
+	}
 	if m.Type == wire.Discover && bound {
 		c.outrun = c.known
 	}

@@ -66,10 +66,11 @@ func (c *client) decline() {
 	}
 }
 
-// release reports whether this node has done its part in giving up the lease (RFC 2131, section 4.4.6).
+// release reports whether this node has done its part in giving up the lease (RFC 2131, section 4.4.6). The node
+// that asked last always has a part: if its view of the store lagged, it may have asked after the others' releases.
 func (c *client) release() (done bool) {
 	r := &c.givenUp
-	if !r.validAt(c.now) || c.spec.Turn >= releaseTurns*turnGap {
+	if !r.validAt(c.now) || c.spec.Turn >= releaseTurns*turnGap && !c.askedLast {
 		return true
 	}
 	if !c.due(c.releaseAt) {

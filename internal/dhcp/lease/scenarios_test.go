@@ -462,6 +462,22 @@ func TestLateReleaseIsMadeGood(t *testing.T) {
 	}
 }
 
+func TestANodeThatRenewsAReleasedLeaseReleasesItAgain(t *testing.T) {
+	w, s := bound(t, releaseTurns+2)
+	w.run(time.Second)
+	late := w.nodes[releaseTurns+1]
+	s.authoritative, late.lag = true, 90*time.Second
+	w.edit(func(s *Spec) { *s = Spec{} })
+	w.run(85 * time.Second)
+	if !s.leased.IsValid() {
+		t.Fatal("the lagging node has not renewed the lease")
+	}
+	w.run(10 * time.Second)
+	if s.leased.IsValid() {
+		t.Error("the server still has the lease")
+	}
+}
+
 func TestLeaseThatWasSoughtAgainIsReleased(t *testing.T) {
 	w, s := bound(t, 3)
 	s.first = s.first.Next()
