@@ -17,7 +17,7 @@ import (
 
 // reportBy stores a node's ServiceL2Status for blue/web. An unwritten one has no status yet.
 func (l *lan) reportBy(node string, written bool) {
-	labels := map[string]string{v1beta1.LabelServiceNamespace: "blue", v1beta1.LabelServiceName: "web"}
+	labels := map[string]string{v1beta1.LabelServiceNamespace: "blue", v1beta1.LabelServiceName: "web", v1beta1.LabelNode: node}
 	l.must(kubetest.Create(l.api, &v1beta1.ServiceL2Status{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: node, Labels: labels}}))
 	if written {
 		l.must(kubetest.EditStatus(l.api, home, node, func(s *v1beta1.ServiceL2Status) { s.Status.Node = node }))
@@ -56,18 +56,20 @@ func TestOnlyTheNewestReportLasts(t *testing.T) {
 
 // Node b takes the address in a partition, and then dies.
 func TestALiveNodesReportOutlastsADeadNodesNewerOne(t *testing.T) {
-	onLAN(t, func(l *lan) {
-		l.must(kubetest.Create(l.api, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "b"}}))
-		l.must(kubetest.Create(l.api, &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "berth-speaker-b", Labels: map[string]string{v1alpha1.LabelSpeaker: ""}},
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("b"), RenewTime: new(metav1.NowMicro())},
-		}))
-		l.start("")
-		l.expose("blue/web")
-		l.reportBy("a", true)
-		l.pass(v1alpha1.HeartbeatLifetime - 5*time.Second)
-		l.reportBy("b", true)
-		l.pass(20 * time.Second)
-		l.expectReports("a")
-	})
+	for _, written := range []bool{true, false} {
+		onLAN(t, func(l *lan) {
+			l.must(kubetest.Create(l.api, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "b"}}))
+			l.must(kubetest.Create(l.api, &coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "berth-speaker-b", Labels: map[string]string{v1alpha1.LabelSpeaker: ""}},
+				Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("b"), RenewTime: new(metav1.NowMicro())},
+			}))
+			l.start("")
+			l.expose("blue/web")
+			l.reportBy("a", true)
+			l.pass(v1alpha1.HeartbeatLifetime - 5*time.Second)
+			l.reportBy("b", written)
+			l.pass(20 * time.Second)
+			l.expectReports("a")
+		})
+	}
 }

@@ -18,7 +18,9 @@ type Announcer struct {
 	Name    string // of the object
 	Service service.Key
 	// Node is empty until the object has a status.
-	Node    string
+	Node string
+	// creator is the node that the object's label names.
+	creator string
 	Created time.Time
 	BGP     bool
 	// Move is what brought the Service to the node, on layer 2. It is nil after a first placement.
@@ -44,9 +46,11 @@ func announcerOf(obj metav1.Object, status v1beta1.Announcer, bgp bool) *Announc
 			Namespace: cmp.Or(status.ServiceNamespace, obj.GetLabels()[v1beta1.LabelServiceNamespace]),
 			Name:      cmp.Or(status.ServiceName, obj.GetLabels()[v1beta1.LabelServiceName]),
 		},
-		Node: status.Node, Created: obj.GetCreationTimestamp().Time, Name: obj.GetName(), BGP: bgp,
+		Node: status.Node, creator: obj.GetLabels()[v1beta1.LabelNode], Created: obj.GetCreationTimestamp().Time, Name: obj.GetName(), BGP: bgp,
 	}
 }
+
+func (a *Announcer) author() string { return cmp.Or(a.Node, a.creator) }
 
 // Advertises reports whether a node says that it advertises a Service by BGP.
 func (t *Tracker) Advertises(key service.Key, node string) bool {
@@ -74,7 +78,7 @@ func (t *Tracker) latestOnLayer2(key service.Key, counts func(*Announcer) bool) 
 }
 
 func (t *Tracker) supersedes(a, b *Announcer) bool {
-	if gone := t.gone(b.Node); gone != t.gone(a.Node) {
+	if gone := t.gone(b.author()); gone != t.gone(a.author()) {
 		return gone
 	}
 	return !a.Created.Before(b.Created)

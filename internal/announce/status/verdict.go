@@ -113,6 +113,12 @@ func (t *Tracker) Judge(key service.Key) (_ Verdict, working Families) {
 	verdict := cmp.Or(withheld, combine(verdicts))
 	if verdict.Reason == Announced {
 		dependsOn = append(dependsOn, t.egressDependsOn(key)...)
+		// Which report counts on layer 2 depends on the heartbeat of each one's speaker.
+		for _, a := range t.announcers[key] {
+			if !a.BGP {
+				dependsOn = append(dependsOn, a.author())
+			}
+		}
 		slices.Sort(dependsOn)
 		t.dependsOn[key] = slices.Clone(slices.DeleteFunc(slices.Compact(dependsOn), func(node string) bool { return node == "" }))
 	}

@@ -77,6 +77,17 @@ func TestAServiceOnBothProtocols(t *testing.T) {
 	report(v1alpha1.PeerEstablished)
 	expect("True Announced")
 	now := time.Now()
+	// The newer report of a silent speaker counts again when that comes back.
+	rival, silent := &status.Announcer{Service: key, Node: "b", Created: now}, &status.Heartbeat{Node: "b", Renewed: now.Add(-time.Hour)}
+	tracker.SetHeartbeat(nil, silent, now)
+	tracker.ExpireHeartbeats(now)
+	tracker.SetAnnouncer(nil, rival)
+	expect("True Announced: announced from node a")
+	if tracker.SetHeartbeat(silent, silent, now); len(tracker.Stale()) != 1 {
+		t.Error("the Service is not judged again")
+	}
+	tracker.SetAnnouncer(rival, nil)
+	expect("True Announced: announced from node a")
 	beat := &status.Heartbeat{Node: "a", Renewed: now.Add(-time.Hour)}
 	tracker.SetHeartbeat(nil, beat, now)
 	tracker.ExpireHeartbeats(now)
