@@ -76,10 +76,7 @@ func (c *client) set(spec Spec) {
 	first, replaced := old.Allows == nil, old.Object != spec.Object && spec.Object != ""
 	switch {
 	case spec.abandoned() && !old.abandoned():
-		// If the object does not explain why another node has sought a lease, that lease may be the next object's.
-		if c.givenUp, c.releaseAt = c.known, c.now.Add(min(spec.Turn, releaseTurns*turnGap)); c.outrun.Addr.IsValid() && !old.Stored.supersedes(&c.outrun) {
-			c.givenUp = Record{}
-		}
+		c.givenUp, c.releaseAt = c.toRelease(&old.Stored), c.now.Add(min(spec.Turn, releaseTurns*turnGap))
 		c.outrun = Record{}
 		c.adopt(Record{})
 	case replaced && !spec.InUse:
@@ -97,6 +94,19 @@ func (c *client) set(spec Spec) {
 	if !wasStale && c.stale() {
 		c.publishInTurn()
 	}
+}
+
+// toRelease returns the lease that the server may have for an object that is gone.
+func (c *client) toRelease(stored *Record) Record {
+	switch o := c.offer; {
+	case o != nil && o.tries > 0 && c.askedLast:
+		// The server may have granted this node's request, although no answer has come yet.
+		return Record{State: v1alpha1.LeaseBound, Addr: o.addr, Server: o.server}
+	case c.outrun.Addr.IsValid() && !stored.supersedes(&c.outrun):
+		// If the object does not explain why another node has sought a lease, that lease may be the next object's.
+		return Record{}
+	}
+	return c.known
 }
 
 // doubt asks the server now, and not at T1.

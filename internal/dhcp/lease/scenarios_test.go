@@ -478,6 +478,21 @@ func TestANodeThatRenewsAReleasedLeaseReleasesItAgain(t *testing.T) {
 	}
 }
 
+func TestLeaseWhoseAnswerIsUnderWayIsReleased(t *testing.T) {
+	w := newWorld(t, 3, 1)
+	s := w.addServer(1)
+	s.delay = 200 * time.Millisecond
+	w.begin()
+	for w.count(wire.Request) == 0 {
+		w.run(wireDelay)
+	}
+	w.edit(func(s *Spec) { *s = Spec{} })
+	w.run(10 * time.Second)
+	if len(s.promised) == 0 || s.leased.IsValid() {
+		t.Errorf("the server has granted %v, and still has %v", s.promised, s.leased)
+	}
+}
+
 func TestLeaseThatWasSoughtAgainIsReleased(t *testing.T) {
 	w, s := bound(t, 3)
 	s.first = s.first.Next()
