@@ -16,7 +16,8 @@ const (
 	orderedTurns = 5
 	// LastTurn is later than any other. It suits a node that may not ask.
 	LastTurn = 2 * orderedTurns * turnGap
-	// releaseTurns is how many nodes send a release, besides the one that asked last. It is unicast and unanswered, so none can tell that another has.
+	// releaseTurns is how many nodes send a release, besides the one that asked last. It is unanswered, and unicast if the server's
+	// hardware address is known, so none can tell that another has.
 	releaseTurns = 3
 	// releaseMemory is how long a node remembers a release at least. It is longer than a watch lags.
 	releaseMemory = 10 * time.Minute
