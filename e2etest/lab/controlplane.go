@@ -176,7 +176,8 @@ func (c *ControlPlane) await(ctx context.Context, check func() error) error {
 
 // awaitEtcd comes before a start of the API server, which would wait a second between attempts to connect.
 func (c *ControlPlane) awaitEtcd(ctx context.Context) error {
-	return c.await(ctx, func() error { _, err := c.dump(ctx); return err })
+	// One key is enough, and the gateway refuses a reply of more than 4 MiB.
+	return c.await(ctx, func() error { return c.etcd(ctx, "range", etcdEntry{Key: []byte("/registry/")}, &struct{}{}) })
 }
 
 func (c *ControlPlane) awaitAPIServer(ctx context.Context) error {

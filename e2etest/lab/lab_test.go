@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -165,6 +166,19 @@ spec: {type: LoadBalancer, clusterIP: 10.96.0.9, ports: [{port: 80, nodePort: 30
 			t.Fatalf("after a reset there is:\n%s", got)
 		}
 	}
+}
+
+// etcd's JSON gateway refuses a reply of more than 4 MiB, and a long run's Events are more.
+func TestLargeSnapshotIsRestored(t *testing.T) {
+	l := labtest.New(t)
+	const objects = 5
+	for i := range objects {
+		l.Apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: large-%d, namespace: default}, data: {filler: %s}}`, i, strings.Repeat("x", 1e6)))
+	}
+	restore := l.SnapshotEtcd()
+	l.Kubectl("delete", "configmaps", "--all", "-n", "default")
+	restore()
+	l.Must(labtest.Expect("restored ConfigMaps", strings.Count(l.Kubectl("get", "configmaps", "-n", "default", "-o", "name"), "large-"), objects))
 }
 
 func TestAPIServerRestartKeepsStateAndRBAC(t *testing.T) {
