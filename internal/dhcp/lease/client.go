@@ -101,7 +101,7 @@ func (c *client) toRelease(stored *Record) Record {
 	switch o := c.offer; {
 	case o != nil && o.tries > 0 && c.askedLast:
 		// The server may have granted this node's request, although no answer has come yet.
-		return Record{State: v1alpha1.LeaseBound, Addr: o.addr, Server: o.server}
+		return Record{State: v1alpha1.LeaseBound, Addr: o.addr, Server: o.server, ServerMAC: o.serverMAC}
 	case c.outrun.Addr.IsValid() && !stored.supersedes(&c.outrun):
 		// If the object does not explain why another node has sought a lease, that lease may be the next object's.
 		return Record{}

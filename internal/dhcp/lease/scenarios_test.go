@@ -491,6 +491,10 @@ func TestLeaseWhoseAnswerIsUnderWayIsReleased(t *testing.T) {
 	if len(s.promised) == 0 || s.leased.IsValid() {
 		t.Errorf("the server has granted %v, and still has %v", s.promised, s.leased)
 	}
+	// RFC 2131, section 4.4.4.
+	if slices.ContainsFunc(w.sent, func(m wire.Message) bool { return m.Type == wire.Release && m.Destination != s.mac }) {
+		t.Error("a release is not unicast to the server")
+	}
 }
 
 func TestLeaseThatWasSoughtAgainIsReleased(t *testing.T) {

@@ -10,13 +10,16 @@ import (
 
 	"berthlb.io/berth/api/v1alpha1"
 	"berthlb.io/berth/internal/dhcp/wire"
+	"berthlb.io/berth/internal/layer2/neighbor"
 )
 
 // offer is a server's offer that some node is to request (RFC 2131, section 4.4.1).
 type offer struct {
 	addr, server netip.Addr
-	link         string
-	xid          uint32
+	// serverMAC is zero if this node has only overheard another's request.
+	serverMAC neighbor.MAC
+	link      string
+	xid       uint32
 	// elapsed is that of the discovery, which the request must repeat.
 	elapsed time.Duration
 	round
@@ -92,7 +95,7 @@ func (c *client) consider(link string, m wire.Message, q *question) {
 		}
 		return n
 	}
-	o := &offer{addr: m.Granted, server: m.Server, link: link, xid: m.XID, elapsed: q.Elapsed, round: round{dueAt: c.now, own: q.own}}
+	o := &offer{addr: m.Granted, server: m.Server, serverMAC: m.Source, link: link, xid: m.XID, elapsed: q.Elapsed, round: round{dueAt: c.now, own: q.own}}
 	switch old := c.offer; {
 	case old != nil && (old.tries > 0 || flaws(o.addr, o.server) >= flaws(old.addr, old.server)):
 		return
