@@ -19,7 +19,7 @@ type Announcer struct {
 	Service service.Key
 	// Node is empty until the object has a status.
 	Node string
-	// creator is the node that the object's label names.
+	// creator is the node that the object's label names. It is empty if that name is too long for a label.
 	creator string
 	Created time.Time
 	BGP     bool
