@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"berthlb.io/berth/internal/announce/eligibility"
+	"berthlb.io/berth/internal/config"
 	"berthlb.io/berth/internal/layer2/neighbor"
 )
 
@@ -42,6 +44,54 @@ func TestALossyNodeTakesNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Under the policy Local, a lossy node may be the holder's only successor. It is then eligible as soon as it takes the holder for dead.
+func TestALossyLastResortWaitsForTheHoldersDeath(t *testing.T) {
+	t.Parallel()
+	const stories = 400
+	unaware := 0
+	for seed := range uint64(stories) {
+		s := settled(t, seed, 4, 0)
+		holder, sick := s.addLocalGroup(s.nodes[0], s.nodes[1])
+		s.changes = nil
+		lossy(0.6, 0.6)(s, sick)
+		// On busy nodes, each speaker runs in short turns, and only its kernel answers between them.
+		for turn := 0; turn < 100 && len(s.changes) == 0; turn++ {
+			running, aware := s.nodes[s.rand.IntN(len(s.nodes))], strings.Contains(troubles(sick), "LossyLink")
+			for _, n := range s.nodes {
+				n.stalled = n != running
+			}
+			if s.run(s.between(tick, 60*time.Millisecond)); aware {
+				s.takesNothing(sick)
+			}
+		}
+		if len(s.changes) > 0 {
+			unaware++
+			continue
+		}
+		for _, n := range s.nodes {
+			n.stalled = false
+		}
+		s.powerOff(holder)
+		s.await(5*time.Second, "failover", s.claimed)
+	}
+	// Loss that no test has shown yet can look just like a death.
+	if unaware > stories/100 {
+		t.Errorf("in %d of %d stories, the node took the address before it knew of the loss", unaware, stories)
+	}
+}
+
+// addLocalGroup adds an address that only two nodes can serve, and waits for one to take it.
+func (s *sim) addLocalGroup(a, b *node) (holder, other *node) {
+	hosts := eligibility.Hosts{Ready: slices.Sorted(slices.Values([]string{a.Name, b.Name}))}
+	service := eligibility.Service{Addresses: []netip.Addr{netip.MustParseAddr("10.2.0.1")}, Local: true, Endpoints: eligibility.Endpoints{hosts, hosts}}
+	g := eligibility.NewAddressGroup([]eligibility.Service{service}, func(netip.Addr) []*config.L2Advertisement { return everywhere })
+	s.replace(nil, g)
+	if s.await(time.Second, "a holder", s.converged); s.holder(g) == a {
+		return a, b
+	}
+	return b, a
 }
 
 func TestASoundNodeAmongLossyOnesDoesNotDoubtItself(t *testing.T) {

@@ -14,7 +14,8 @@ import (
 // A link is tested with a burst of pings to some peers, and of requests to one host. A speaker
 // that is stalled or cut off answers none of a burst, so only loss leaves part of it unanswered.
 // The link fails if that happens with two of them, and none answers well. It then counts as
-// isolated, so its node holds nothing.
+// isolated, so its node holds nothing that another can. If it happens with one, the link is only
+// suspect: busy peers answer too late to be the second.
 
 const (
 	testPeers, testPings, testRequests = 4, 16, 6
@@ -28,6 +29,8 @@ const (
 type linkTest struct {
 	running bool
 	endAt   protocol.Time
+	// suspectUntil is set if any answered in part, and none well. It lasts until the next test may start.
+	suspectUntil protocol.Time
 	// pongs counts the answers of each port to the pings from firstSeq to lastSeq.
 	pongs             map[*Port]int
 	firstSeq, lastSeq uint64
@@ -86,7 +89,17 @@ func (d *Detector) endLinkTest(l *Link) {
 	if t.replies > 0 && t.replies <= t.requests/2 {
 		partial++
 	}
-	if t.running, t.pongs = false, nil; partial >= 2 && !sound {
+	t.running, t.pongs = false, nil
+	if partial == 0 || sound {
+		return
+	}
+	t.suspectUntil = d.Now + testPause
+	if partial >= 2 {
 		l.lossyUntil, d.stale = d.Now+lossyPeriod, true
 	}
+}
+
+// showsLoss reports whether a link has failed a test, or is suspect.
+func (d *Detector) showsLoss(l *Link) bool {
+	return l != nil && (l.lossyUntil != 0 || d.Now < l.test.suspectUntil)
 }

@@ -85,6 +85,10 @@ func (c control) missed() int { return max(0, c.expected-c.neighbour.answers) }
 // sure reports whether a port has missed enough probes. It gets more than usual if this node's own
 // link may be losing them. The best of the other neighbours is the measure, or else the port's own past.
 func (d *Detector) sure(port *Port, c *probeCycle) bool {
+	// Even an isolated node succeeds a holder that it takes for dead, if no other node can.
+	if d.showsLoss(port.via) {
+		return c.round > maxPatience*d.Settings.Probes
+	}
 	level, measured := d.lossLevel(port), false
 	if port.admitsFault() {
 		level = 0
