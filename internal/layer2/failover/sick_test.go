@@ -50,21 +50,20 @@ func TestALossyNodeTakesNothing(t *testing.T) {
 func TestALossyLastResortWaitsForTheHoldersDeath(t *testing.T) {
 	t.Parallel()
 	const stories = 400
-	unaware := 0
+	unaware, reported := 0, 0
 	for seed := range uint64(stories) {
 		s := settled(t, seed, 4, 0)
 		holder, sick := s.addLocalGroup(s.nodes[0], s.nodes[1])
 		s.changes = nil
 		lossy(0.6, 0.6)(s, sick)
-		// On busy nodes, each speaker runs in short turns, and only its kernel answers between them.
 		for turn := 0; turn < 100 && len(s.changes) == 0; turn++ {
-			running, aware := s.nodes[s.rand.IntN(len(s.nodes))], strings.Contains(troubles(sick), "LossyLink")
-			for _, n := range s.nodes {
-				n.stalled = n != running
-			}
-			if s.run(s.between(tick, 60*time.Millisecond)); aware {
+			aware := reportsLoss(sick)
+			if s.busyTurn(); aware {
 				s.takesNothing(sick)
 			}
+		}
+		if reportsLoss(sick) {
+			reported++
 		}
 		if len(s.changes) > 0 {
 			unaware++
@@ -80,6 +79,37 @@ func TestALossyLastResortWaitsForTheHoldersDeath(t *testing.T) {
 	if unaware > stories/100 {
 		t.Errorf("in %d of %d stories, the node took the address before it knew of the loss", unaware, stories)
 	}
+	if reported < stories/4 {
+		t.Errorf("the node reported the loss in %d of %d stories only", reported, stories)
+	}
+}
+
+func TestALossyNodeAmongBusyOnesKeepsStandingBack(t *testing.T) {
+	eachSeed(t, []int{4}, 800, func(t *testing.T, seed uint64, size int) {
+		s := settled(t, seed, size, 0)
+		_, sick := s.addLocalGroup(s.nodes[0], s.nodes[1])
+		s.changes = nil
+		lossy(0.6, 0.6)(s, sick)
+		s.run(10 * time.Second)
+		s.powerOff(s.nodes[2])
+		for end := s.now + time.Minute; s.now < end; s.busyTurn() {
+			if !reportsLoss(sick) {
+				s.fatalf("%s reports no loss", sick.Name)
+			}
+		}
+		s.takesNothing(sick)
+	})
+}
+
+func reportsLoss(n *node) bool { return strings.Contains(troubles(n), "LossyLink") }
+
+// busyTurn runs one speaker for a moment, as when CPU is short. On the other nodes only the kernel answers.
+func (s *sim) busyTurn() {
+	running := s.nodes[s.rand.IntN(len(s.nodes))]
+	for _, n := range s.nodes {
+		n.stalled = n != running
+	}
+	s.run(s.between(tick, 60*time.Millisecond))
 }
 
 // addLocalGroup adds an address that only two nodes can serve, and waits for one to take it.

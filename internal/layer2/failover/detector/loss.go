@@ -87,6 +87,9 @@ func (c control) missed() int { return max(0, c.expected-c.neighbour.answers) }
 func (d *Detector) sure(port *Port, c *probeCycle) bool {
 	// Even an isolated node succeeds a holder that it takes for dead, if no other node can.
 	if d.showsLoss(port.via) {
+		if c.lost && !port.admitsFault() {
+			d.testLink(port.via) // Otherwise the verdict could lapse while the loss lasts.
+		}
 		return c.round > maxPatience*d.Settings.Probes
 	}
 	level, measured := d.lossLevel(port), false

@@ -158,12 +158,15 @@ func (d *Detector) conclude(port *Port) bool {
 		return false // The link has only just come back, so the port gets another round.
 	}
 	var others []*Port
-	waiting := false
+	waiting, needed := false, d.Settings.Probes
+	if d.showsLoss(l) {
+		needed *= maxPatience
+	}
 	for _, p := range d.peers {
 		for _, other := range p.ports {
 			if other.via == l && other.contacted() && other.alive() {
 				d.startProbing(other, 0)
-				others, waiting = append(others, other), waiting || other.cycle.round <= d.Settings.Probes
+				others, waiting = append(others, other), waiting || other.cycle.round <= needed
 			}
 		}
 	}
