@@ -20,6 +20,10 @@ type requests struct {
 	moves   []v1alpha1.MoveRequest
 }
 
+// follows reports whether the requests were surely made after this node took an address. The API's times have
+// whole seconds, and one second is enough for a move and a failover back. A tie therefore leaves the address where it is.
+func (r *requests) follows(heldSince time.Time) bool { return heldSince.Before(r.created) }
+
 func newRequestMirror(d *daemon.Daemon, node string, wake kube.Signal) *kube.Mirror[requests] {
 	return kube.NewMirror(kube.ConfigMaps.In(d.Client, d.Namespace).Labelled(v1alpha1.LabelMoveRequests), wake, func(cm *corev1.ConfigMap) *requests {
 		moves, err := v1alpha1.ParseMoveRequests(cm.Data[v1alpha1.MoveRequestsKey])
@@ -57,7 +61,7 @@ func (l *layer2Component) passRequests(heldSince map[netip.Addr]time.Time) {
 			continue
 		}
 		for _, r := range set.moves {
-			if since, held := heldSince[r.Address]; heldSince == nil || held && !since.After(set.created) {
+			if since, held := heldSince[r.Address]; heldSince == nil || held && set.follows(since) {
 				l.announcer.RequestMove(set.name, r.Address, r.To, left)
 			}
 		}
