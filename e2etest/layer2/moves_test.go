@@ -193,9 +193,9 @@ func TestMove(t *testing.T) {
 	n.says(3, "taken back", "move", "app/web", "a", "--timeout=300ms")
 	n.Must(n.nodes["a"].Speaker.Start())
 	n.awaitPeers()
-	n.stays(steady/2, "b", addrs)
+	n.stays(steady, "b", addrs)
 
-	// One that nobody waits for outlasts the command, the speakers and the controller.
+	// One that nobody waits for outlasts the command, the speakers and the controller. By now b has held the address for over a second.
 	controller.Kill()
 	n.nodes["a"].Speaker.Kill()
 	n.says(0, "Pending", "move", "app/web", "a", "--timeout=0")
