@@ -31,8 +31,8 @@ func TestALossyNodeTakesNothing(t *testing.T) {
 				sick := s.holder(s.groups[0])
 				mend := fault(s, sick)
 				s.run(30 * time.Second)
-				if got := troubles(sick); !strings.Contains(got, "LossyLink") || s.holder(s.groups[0]) == sick {
-					s.fatalf("%s has the address, and the troubles %q", s.holder(s.groups[0]).Name, got)
+				if !reportsLoss(sick) || s.holder(s.groups[0]) == sick {
+					s.fatalf("%s has the address, and the troubles %q", s.holder(s.groups[0]).Name, troubles(sick))
 				}
 				mend()
 				s.run(35 * time.Second)
@@ -133,7 +133,7 @@ func TestASoundNodeAmongLossyOnesDoesNotDoubtItself(t *testing.T) {
 		}
 		s.run(30 * time.Second)
 		for _, n := range s.nodes {
-			if strings.Contains(troubles(n), "LossyLink") != slices.Contains(sick, n) {
+			if reportsLoss(n) != slices.Contains(sick, n) {
 				s.fatalf("%s has the troubles %q", n.Name, troubles(n))
 			}
 		}
